@@ -1,0 +1,1 @@
+"""Organ-wise tokenization of CT and MRI."""

@@ -1,0 +1,1 @@
+"""Voxels with their geometry: reading, writing and resampling. Knows nothing of models."""

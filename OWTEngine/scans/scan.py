@@ -1,0 +1,74 @@
+"""Voxels with their place in the patient."""
+
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """``shape`` is (k, j, i), as arrays are; ``affine`` takes (i, j, k, 1) to RAS millimetres and may hold shear."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """Millimetres a step along (k, j, i)."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)[::-1]
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def to_ras(self, kji: np.ndarray) -> np.ndarray:
+        return np.asarray(kji)[..., ::-1] @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+    def to_index(self, ras: np.ndarray) -> np.ndarray:
+        return ((np.asarray(ras) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)[..., ::-1]
+
+    def corners(self, margin: float = 0.0) -> np.ndarray:
+        """RAS positions of the eight corner voxels, moved outwards by ``margin`` voxels."""
+        return self.to_ras(np.array(list(product(*[(-margin, n - 1 + margin) for n in self.shape]))))
+
+    def crop(self, box: Box) -> "Grid":
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_ras(np.array([side.start for side in box]))
+        return Grid(tuple(side.stop - side.start for side in box), affine)
+
+    def box_round(self, other: "Grid") -> Box:
+        """The voxels of this grid whose centres may lie within ``other``."""
+        corners = self.to_index(other.corners(0.5))
+        starts = np.clip(np.ceil(corners.min(0) - 1e-4), 0, self.shape)
+        stops = np.clip(np.floor(corners.max(0) + 1e-4) + 1, starts, self.shape)
+        return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A 3D array indexed (k, j, i): a scan in its own units, a reconstruction or a mask."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    modality: str | None = None  # the DICOM code ("CT", "MR", "PT"), where the file states one
+    sources: tuple[Path, ...] = ()  # the files that it was read from
+    notes: tuple[str, ...] = ()  # what the user should know about the reading, as sentences
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.voxels.shape, self.affine)
+
+
+def bounding_box(mask: np.ndarray, margin: int | tuple[int, ...] = 0) -> Box | None:
+    """The box round the true elements, widened by ``margin`` within the array; None if there are none."""
+    box = []
+    for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim)):
+        filled = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+        if not filled.size:
+            return None
+        box.append(slice(int(max(filled[0] - extra, 0)), int(min(filled[-1] + 1 + extra, mask.shape[axis]))))
+    return tuple(box)

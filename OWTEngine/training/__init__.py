@@ -1,0 +1,1 @@
+"""From labelled scans to a model folder. Needs the ``train`` extra."""
