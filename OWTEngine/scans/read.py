@@ -2,12 +2,35 @@
 
 from pathlib import Path
 
-import nibabel
-import numpy as np
-
+from OWTEngine.errors import InputError
+from OWTEngine.scans import limits
+from OWTEngine.scans.formats import VOLUMES, extension
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.stored import Stored, reading
+from OWTEngine.scans.values import rescale, stack
 
 
 def read_scan(path: str | Path, series: str | None = None, frame: int | None = None) -> Scan:
-    image = nibabel.Nifti1Image.from_filename(path)
-    return Scan(np.asarray(image.dataobj).T, image.affine, sources=(Path(path),))
+    """Read a NIfTI, NRRD or MetaImage file, a DICOM folder, or the series of a DICOM file.
+
+    ``series`` picks one of several DICOM series, and ``frame`` one volume of a 4D scan, counted from 0.
+    The voxels are finite, in real units, and uint8, int16 or float32.
+    """
+    path = Path(path)
+    with reading(path):
+        path.stat()
+    if path.is_file() and (ending := extension(path)):
+        if series is not None:
+            raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")
+        return _read_volume(path, VOLUMES[ending](path), frame)
+    from OWTEngine.scans.dicom.choose import choose_series
+    from OWTEngine.scans.dicom.volume import read_series
+
+    return read_series(choose_series(path, series, frame))
+
+
+def _read_volume(path: Path, stored: Stored, frame: int | None) -> Scan:
+    limits.check_grid(stored.grid, path)
+    planes = stored.planes(limits.check_frame(frame, stored.frames, path))
+    voxels = stack((rescale(plane, stored.slope, stored.intercept) for plane in planes), stored.grid.shape)
+    return Scan(voxels, stored.grid.affine, sources=tuple(dict.fromkeys((path, stored.data_file))), notes=stored.notes)

@@ -1,0 +1,41 @@
+"""Organ surfaces as binary STL."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from OWTEngine.organs import Organ
+from OWTEngine.scans.scan import Scan, bounding_box
+from OWTEngine.scans.stored import LPS
+
+_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_MARGIN = 3  # voxels round an organ, so that its surface closes even at the scan's edge
+
+
+def write_stl(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:
+    """One closed surface for each organ, all in the one file, in LPS millimetres."""
+    corners = np.concatenate([np.empty((0, 3, 3)), *(_surface(mask, organ.label) for organ in organs)])
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    triangles = np.zeros(len(corners), _TRIANGLE)
+    triangles["corners"], triangles["normal"] = corners, normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    with path.open("wb") as file:
+        file.write(f"{description}. SPACE=LPS".encode().ljust(80, b"\0") + len(triangles).to_bytes(4, "little"))
+        file.write(triangles.tobytes())
+
+
+def _surface(mask: Scan, label: int) -> np.ndarray:
+    """Triangles, anticlockwise from outside."""
+    from scipy.ndimage import gaussian_filter
+    from skimage.measure import marching_cubes
+
+    inside = mask.voxels == label
+    if (box := bounding_box(inside)) is None:
+        return np.empty((0, 3, 3))
+    inside = np.pad(inside[box], _MARGIN)
+    smooth = gaussian_filter(inside.astype(np.float32), 0.8)
+    # Smoothing rounds the steps off but moves no voxel's centre across the surface, so thin parts survive.
+    level = np.where(inside, np.maximum(smooth, 0.6), np.minimum(smooth, 0.39))
+    vertices, faces, *_ = marching_cubes(level, 0.5)
+    lps = mask.grid.crop(box).to_ras(vertices.astype(float) - _MARGIN) @ LPS[:3, :3]
+    return lps[faces if np.linalg.det(mask.affine) > 0 else faces[:, ::-1]]
