@@ -1,0 +1,42 @@
+"""The compact model: the five parts with framed tokens."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from OWTEngine.networks.collector import FramedCollector
+from OWTEngine.networks.decoder import FramedDecoder
+from OWTEngine.networks.encoder import ConvEncoder
+from OWTEngine.networks.group_encoder import FramedGroupEncoder
+from OWTEngine.networks.restorer import FramedRestorer
+
+
+class FramedOWT(nn.Module):
+    """``classes`` are the groups, background first, then ``extra`` labels that are taught but count as background."""
+
+    def __init__(
+        self,
+        groups: int,
+        extra: int = 0,
+        widths: Sequence[int] = (32, 48, 96, 128),
+        depths: Sequence[int] = (1, 2, 2),
+        lattice: Sequence[int] = (10, 10),
+        background_lattice: Sequence[int] = (16, 20),
+    ) -> None:
+        super().__init__()
+        self.groups = groups
+        self.lattices = [(rows, columns) for rows, columns in [background_lattice] + [lattice] * (groups - 1)]
+        self.encoder = ConvEncoder(widths, depths)
+        self.collector = FramedCollector(widths[0], groups + extra)
+        self.group_encoder = FramedGroupEncoder()
+        self.restorer = FramedRestorer()
+        self.decoder = FramedDecoder()
+
+    def attend(self, image: Tensor) -> Tensor:
+        """(batch, 1, D, H, W) to each class's logit, (batch, classes, D, H/2, W/2)."""
+        return self.collector.share(self.encoder((4 * image - 1).contiguous(memory_format=torch.channels_last_3d)))
+
+    def decode(self, tokens: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        """One group's tokens, and nothing else, to its occupancy's logit and its texture: (slices, *size) each."""
+        return self.decoder(self.restorer(self.group_encoder(tokens), size))

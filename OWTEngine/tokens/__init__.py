@@ -1,0 +1,1 @@
+"""Token groups and the ``.owt`` file. Needs numpy alone."""

@@ -1,0 +1,77 @@
+"""The ``.owt`` file: gzip round one line of JSON, followed by each group's values as little-endian int16."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import igzip, isal_zlib
+
+from OWTEngine.errors import InputError
+from OWTEngine.files import atomic
+from OWTEngine.scans.scan import Grid
+from OWTEngine.tokens.groups import TokenGroup, Tokens
+
+VERSION = 1
+SUFFIX = ".owt"
+MOST_VALUES = 2**31  # in a grid or a group
+
+
+def is_token_file(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == SUFFIX
+
+
+def save_tokens(tokens: Tokens, path: str | Path) -> None:
+    header = {
+        "format": "owt",
+        "version": VERSION,
+        "model": tokens.model,
+        "window": tokens.window,
+        "grid": _describe(tokens.grid),
+        "scan_grid": _describe(tokens.scan_grid),
+        "groups": [
+            {"name": name, "frame": [(s.start, s.stop) for s in g.frame], "shape": g.levels.shape, "step": g.step}
+            for name, g in tokens.groups.items()
+        ],
+    }
+    with atomic(Path(path)) as scratch, igzip.IGzipFile(scratch, "wb", 1, mtime=0) as file:
+        file.write(json.dumps(header).encode() + b"\n")
+        for group in tokens.groups.values():
+            file.write(group.levels.astype("<i2").tobytes())
+
+
+def load_tokens(path: str | Path) -> Tokens:
+    try:
+        with igzip.open(path) as file:
+            header = json.loads(file.readline(2**20))
+            if header["version"] > VERSION:
+                raise InputError(f"{path} was written by a newer OWTEngine. Upgrade OWTEngine to open it.")
+            grid, groups = _grid(header["grid"]), {}
+            for entry in header["groups"]:
+                levels = np.frombuffer(file.read(2 * _count(entry["shape"])), "<i2").reshape(entry["shape"])
+                frame = tuple(slice(start, stop) for start, stop in entry["frame"])
+                _count(grid.crop(frame).shape)
+                groups[entry["name"]] = TokenGroup(frame, levels, entry["step"])
+            file.read(1)  # reaching the end verifies the checksum
+            low, high = header["window"]
+            return Tokens(groups, grid, _grid(header["scan_grid"]), (low, high), header["model"], (Path(path),))
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:
+        raise InputError(f"{path} is damaged or is not a token file. Encode the scan again.") from error
+
+
+def _describe(grid: Grid) -> dict[str, Any]:
+    return {"shape": grid.shape, "affine": grid.affine.tolist()}
+
+
+def _grid(entry: dict[str, Any]) -> Grid:
+    _count(entry["shape"])
+    return Grid(tuple(entry["shape"]), np.array(entry["affine"], float).reshape(4, 4))
+
+
+def _count(shape: Any) -> int:
+    if min(shape) < 1 or math.prod(shape) > MOST_VALUES:
+        raise ValueError(shape)
+    return math.prod(shape)

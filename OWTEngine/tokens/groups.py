@@ -1,0 +1,40 @@
+"""A scan as token groups."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from OWTEngine.scans.scan import Box, Grid
+
+
+@dataclass(frozen=True, eq=False)
+class TokenGroup:
+    """One organ, or the background. Values are whole multiples of ``step``, so a file holds them exactly."""
+
+    frame: Box  # where the group lies on the model's grid
+    levels: np.ndarray  # int16 (slices or slabs, *tokens, width)
+    step: float
+
+    @classmethod
+    def quantize(cls, frame: Box, values: np.ndarray, step: float = 0.0) -> "TokenGroup":
+        """Round to ``step``, or as finely as 16 bits allow."""
+        step = max(step, float(max(values.max(), -values.min())) / 32767, 1e-12)
+        return cls(frame, np.rint(values * np.float32(1 / step)).astype(np.int16), step)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.levels * np.float32(self.step)
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """All that is kept of a scan. An organ that was not found has no group."""
+
+    groups: Mapping[str, TokenGroup]
+    grid: Grid  # the model's: k runs to the head, j to the back, i to the patient's left
+    scan_grid: Grid
+    window: tuple[float, float]  # the scan's values that a decoder's 0 and 1 stand for
+    model: str  # content hash
+    sources: tuple[Path, ...] = ()  # the files that this came from; not stored
