@@ -1,6 +1,7 @@
 """Find the scans in files and folder trees, for commands that take many."""
 
 import hashlib
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -35,12 +36,15 @@ def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
     Within folders, what is no scan is left out: stray and hidden files, localisers, segmentations, OWT's own
     results, and NAME_label beside NAME_image. A path that gives nothing becomes a source whose ``read`` says why.
     """
-    found: dict[tuple[Path, str | None], Source] = {}
+    found: dict[tuple[str, str | None], Source] = {}
     claimed: set[Path] = set()  # a shell pattern names every slice of a series
     for path in map(Path, paths):
         if path not in claimed:
             for source in _in_folder(path) if path.is_dir() else _in_file(path):
-                found.setdefault((source.files[0].resolve(), source.series if len(source.files) == 1 else None), source)
+                found.setdefault(
+                    (os.path.normpath(source.files[0].absolute()), source.series if len(source.files) == 1 else None),
+                    source,
+                )
                 claimed.update(source.files)
     return iter(_named_apart(list(found.values())))
 
@@ -115,10 +119,12 @@ def _named_apart(sources: list[Source]) -> list[Source]:
     """All that share a name get a longer one, so that a resumed run never takes one's result for another's."""
 
     def with_folder(source: Source) -> str:
-        return f"{source.path.resolve().parent.name}_{source.name}"
+        return f"{source.path.absolute().parent.resolve().name}_{source.name}"
 
     def with_digest(source: Source) -> str:
-        digest = hashlib.sha256(ascii((str(source.files[0].resolve()), source.series)).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(
+            ascii((os.path.normpath(source.files[0].absolute()), source.series)).encode()
+        ).hexdigest()[:8]
         return f"{source.name.encode(errors='replace')[-_NAME_BYTES:].decode(errors='ignore')}_{digest}"
 
     def too_long(source: Source) -> bool:

@@ -28,12 +28,8 @@ def extension(path: Path, known: Iterable[str] = VOLUMES) -> str | None:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The files of a tree in name order, without hidden ones. Links are followed, to each folder once."""
-    seen = set()
+    """The files of a tree in name order, without hidden ones. Links are followed, but not round in a circle."""
     for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        above = {one.resolve() for one in Path(parent, "child").parents}
+        folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above)
+        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")

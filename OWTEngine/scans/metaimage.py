@@ -75,7 +75,7 @@ def _describe(fields: dict[str, str], path: Path, header_size: int) -> Stored:
         "zlib" if flag("CompressedData") else None,
         stated or start,
         frames=math.prod(sizes[3:]),
-        description=fields.get("Comment", ""),
+        description=fields.get("Description", ""),
     )
 
 
@@ -87,7 +87,6 @@ def write_metaimage(scan: Scan, path: Path, description: str) -> None:
     chunks = [*(deflater.compress(plane_bytes(plane)) for plane in scan.voxels), deflater.flush()]
     affine, spacing = LPS @ scan.affine, scan.grid.spacing[::-1]
     fields = {
-        "Comment": description,
         "ObjectType": "Image",
         "NDims": 3,
         "BinaryData": True,
@@ -99,6 +98,7 @@ def write_metaimage(scan: Scan, path: Path, description: str) -> None:
         "ElementSpacing": numbers(spacing),
         "DimSize": numbers(scan.voxels.shape[::-1]),
         "ElementType": next(name for name, code in _TYPES.items() if code == scan.voxels.dtype.str[1:]),
+        "Description": description,
         "ElementDataFile": "LOCAL",
     }
     with path.open("wb") as file:

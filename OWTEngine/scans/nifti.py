@@ -108,9 +108,7 @@ def _qform(header: np.ndarray) -> np.ndarray:
 def _disagreement(header: np.ndarray) -> tuple[str, ...]:
     both = header["sform_code"] > 0 and header["qform_code"] > 0
     if both and ((header["srow"][:, :3] * _qform(header)[:3, :3]).sum(axis=0) < 0).any():
-        return (
-            "The header's two orientations (sform and qform) contradict each other. The sform was used: check left and right.",
-        )
+        return ("The header's sform and qform contradict each other. The sform was used: check left and right.",)
     return ()
 
 

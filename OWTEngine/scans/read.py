@@ -6,7 +6,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
 from OWTEngine.scans.formats import VOLUMES, extension
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.stored import Stored, reading
+from OWTEngine.scans.stored import Stored
 from OWTEngine.scans.values import rescale, stack
 
 
@@ -17,9 +17,7 @@ def read_scan(path: str | Path, series: str | None = None, frame: int | None = N
     The voxels are finite, in real units, and uint8, int16 or float32.
     """
     path = Path(path)
-    with reading(path):
-        path.stat()
-    if path.is_file() and (ending := extension(path)):
+    if (ending := extension(path)) and not path.is_dir():
         if series is not None:
             raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")
         return _read_volume(path, VOLUMES[ending](path), frame)

@@ -19,10 +19,12 @@ def rescale(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
 
 def stack(planes: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """Fill a finite array of uint8 if the planes are, else of int16 if that loses nothing, else of float32."""
-    voxels = np.empty(shape, np.uint8)
+    voxels = np.empty(0, np.uint8)
     with np.errstate(invalid="ignore", over="ignore"):
         for k, plane in enumerate(planes):
-            if voxels.dtype == np.uint8 and plane.dtype != np.uint8:
+            if k == 0:
+                voxels = np.empty(shape, np.uint8 if plane.dtype == np.uint8 else np.int16)
+            elif voxels.dtype == np.uint8 and plane.dtype != np.uint8:
                 voxels = _widen(voxels, k, np.int16)
             voxels[k] = plane
             exact = voxels.dtype != np.int16 or np.can_cast(plane.dtype, np.int16) or np.array_equal(voxels[k], plane)

@@ -39,9 +39,10 @@ def check_output(path: str | Path, inputs: Iterable[str | Path], kind: Literal["
 def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse a folder, and an input under any name: through a link, or in another case."""
     try:
-        if path.is_dir():
+        target = path.resolve()  # "new/../scan.nii" does not exist until its folders are made
+        if target.is_dir():
             raise InputError(f"{path} is a folder. Give the name of a file to write.")
-        if path.exists() and any(one.exists() and path.samefile(one) for one in inputs):
+        if target.exists() and any(one.exists() and target.samefile(one) for one in inputs):
             raise InputError(f"{path} is an input, and inputs are never overwritten. Choose another name.")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error

@@ -8,6 +8,7 @@ from OWTEngine.scans import limits
 from OWTEngine.scans.dicom.headers import Header, open_dataset, read_header
 from OWTEngine.scans.dicom.series import Series, sort_into_series
 from OWTEngine.scans.formats import VOLUMES, extension, walk
+from OWTEngine.scans.stored import reading
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _LISTED = 12
@@ -38,6 +39,8 @@ def choose_series(path: Path, wanted: str | None, frame: int | None) -> Series:
 
 def series_at(path: Path) -> list[Series]:
     """Those in a folder tree, or those that a file is part of. Never empty."""
+    with reading(path):
+        path.stat()
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         files = list(walk(path if path.is_dir() else path.parent))
         headers = [header for file in files if (header := read_header(file))]

@@ -58,6 +58,7 @@ class Header:
     uid: str = ""  # of the series
     number: str = ""
     modality: str = ""
+    owner: int = 0  # a hash of patient and study, since anonymisers have been known to reuse series UIDs
     slices: tuple[Slice, ...] = ()
     problem: InputError | None = None  # why it has no slices
     broken: bool = False  # it should have had some, so its series cannot be trusted
@@ -77,14 +78,14 @@ def open_dataset(path: Path) -> Dataset | None:
 
 def read_header(path: Path) -> Header | None:
     """None for a file that is no DICOM image."""
-    series = ("", "", "")
+    series = ("", "", "", 0)
     try:
         if (dataset := open_dataset(path)) is None:
             return None
         uid, number, modality = (
             str(_value(dataset, key, "")) for key in ("SeriesInstanceUID", "SeriesNumber", "Modality")
         )
-        series = uid, number, modality
+        series = uid, number, modality, hash((str(dataset.get("PatientID")), dataset.get("StudyInstanceUID")))
         if modality in _NOT_SCANS:
             return None
         kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")

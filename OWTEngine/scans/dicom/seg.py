@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+import highdicom
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import generate_uid
@@ -36,14 +37,12 @@ def check_seg_output(path: Path, inputs: Sequence[Path]) -> None:
     """What can be told before the scan is read."""
     if inputs and all(extension(one, (".owt",)) or (one.is_file() and extension(one)) for one in inputs):
         raise InputError(_NO_SOURCE)
-    if (existing := read_header(path)) and not existing.broken:
+    if (existing := read_header(path.resolve())) and not existing.broken:
         raise InputError(f"{path} is a DICOM image, and images are never overwritten. Choose another name.")
 
 
 def write_seg(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:
     """One binary frame for each organ on each source slice that shows it."""
-    import highdicom
-
     if not organs:
         raise InputError(f"A DICOM SEG needs at least one organ. Choose one. {_OTHERWISE}")
     planes = _source_slices(mask)
@@ -113,7 +112,7 @@ def _datasets(slices: list[Slice], mask: Scan) -> dict[Path, Dataset]:
             dataset = datasets[file] = open_dataset(file) or Dataset()
         if missing := [keyword for keyword in _REFERENCES if not dataset.get(keyword)]:
             raise InputError(
-                f"A DICOM SEG cannot reference this series, whose UIDs were removed ({', '.join(missing)}). {_OTHERWISE}"
+                f"A DICOM SEG cannot reference a series with empty UIDs ({', '.join(missing)}). {_OTHERWISE}"
             )
         for keyword in _MAY_BE_EMPTY:
             dataset.setdefault(keyword, None)
@@ -133,9 +132,7 @@ def _datasets(slices: list[Slice], mask: Scan) -> dict[Path, Dataset]:
     return datasets
 
 
-def _segment(number: int, organ: Organ) -> Dataset:
-    import highdicom
-
+def _segment(number: int, organ: Organ) -> highdicom.seg.SegmentDescription:
     def concept(value: str, meaning: str, scheme: str = "SCT") -> highdicom.sr.CodedConcept:
         return highdicom.sr.CodedConcept(value, scheme, meaning)
 

@@ -47,7 +47,7 @@ class Series:
 def sort_into_series(headers: Sequence[Header]) -> list[Series]:
     """Localisers, screenshots and single images are left out; a damaged file spoils its series."""
     groups = _group(
-        (header for header in headers if header.slices), lambda one: one.uid or (one.path.parent, one.number)
+        (header for header in headers if header.slices), lambda one: (one.owner, one.uid or one.path.parent, one.number)
     )
     groups = [part for group in groups for part in _by_copy(group)]
     broken = _group((header for header in headers if header.broken), lambda one: (one.path.parent, one.uid))
@@ -119,9 +119,9 @@ def _phases(stack: list[Slice]) -> list[list[Slice]]:
     stack = sorted(stack, key=lambda one: (one.phase, one.number, one.frame))
     levels = _levels(stack)
     repeats = len(stack) - len(set(levels))
-    if not repeats:
-        return [stack]
     tagged = _group(stack, lambda one: one.phase)
+    if not repeats:
+        return tagged if _cover_the_same_part(tagged) else [stack]
     joined = repeats < len(tagged) and repeats < len(set(levels)) / 4  # acquisitions that share only their end slices
     if not joined and all(len(set(_levels(part))) == len(part) > 1 for part in tagged):
         return tagged
@@ -131,6 +131,15 @@ def _phases(stack: list[Slice]) -> list[list[Slice]]:
         rounds[visits[level]].append(one)
         visits[level] += 1
     return [rounds[0]] if joined else list(rounds.values())
+
+
+def _cover_the_same_part(parts: list[list[Slice]]) -> bool:
+    """Whether acquisitions run through each other at odd offsets. Evenly interleaved ones are one volume."""
+    if len(parts) == 1 or min(map(len, parts)) == 1:
+        return False
+    levels = [heights(part) for part in parts]
+    steps = np.diff(np.sort(np.concatenate(levels)))
+    return bool(sum(map(np.ptp, levels)) > 1.2 * steps.sum() and np.ptp(steps) > 0.2)
 
 
 def _levels(slices: list[Slice]) -> list[int]:
