@@ -189,12 +189,13 @@ def _lesions(patch: Patch) -> None:
     rough, largest = patch.noise(18), 0.2 * (len(places) * 27 * np.prod(patch.preset.framing.spacing)) ** (1 / 3)
     for _ in range(random.integers(1, 4)):
         distance = patch.ellipsoid(
-            random.choice(places), random.uniform(0.2, 2.4) * largest * random.uniform(0.8, 1.2, 3)
+            random.choice(places), random.uniform(0.2, 3) * largest * random.uniform(0.8, 1.2, 3)
         )
         weight = ((1 - distance + 0.15 * rough) * 6).clamp_(0, 1) * inside
         change = random.uniform(-0.22, 0.12) + random.uniform(0, 0.05) * rough
-        if patch.chance(0.2):
-            change = change + (patch.noise(6) - 0.6).clamp_(min=0) * random.uniform(0.3, 1.5)
+        if patch.chance(0.35):
+            spots = patch.noise(random.uniform(3, 7)) + 0.5 * patch.noise(20) - random.uniform(0.1, 0.8)
+            change = change + spots.clamp_(min=0) * random.uniform(0.2, 1)
         patch.image = patch.image + weight * change
 
 
