@@ -1,1 +1,38 @@
-"""Organ-wise tokenization of CT and MRI."""
+"""Organ-wise tokenization of CT and MRI. Names load on first use, so that importing the package costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from OWTEngine.errors import InputError as InputError
+    from OWTEngine.inference.api import Segmentation as Segmentation
+    from OWTEngine.inference.api import encode as encode
+    from OWTEngine.inference.api import reconstruct as reconstruct
+    from OWTEngine.inference.api import segment as segment
+    from OWTEngine.inference.case import open_case as open_case
+    from OWTEngine.inference.model import load_model as load_model
+    from OWTEngine.scans.read import read_scan as read_scan
+    from OWTEngine.scans.scan import Scan as Scan
+    from OWTEngine.scans.write import write_picture as write_picture
+    from OWTEngine.tokens.file import load_tokens as load_tokens
+    from OWTEngine.tokens.file import save_tokens as save_tokens
+    from OWTEngine.tokens.groups import Tokens as Tokens
+
+_HOMES = {
+    "errors": ["InputError"],
+    "inference.api": ["Segmentation", "encode", "reconstruct", "segment"],
+    "inference.case": ["open_case"],
+    "inference.model": ["load_model"],
+    "scans.read": ["read_scan"],
+    "scans.scan": ["Scan"],
+    "scans.write": ["write_picture"],
+    "tokens.file": ["load_tokens", "save_tokens"],
+    "tokens.groups": ["Tokens"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from OWTEngine.networks.blocks import Conv
 
@@ -25,12 +24,13 @@ class ConvEncoder(nn.Module):
         )
         self.narrow = nn.ModuleList(Conv(coarse, fine, POINT) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(Conv(width, width, CUBE) for width in widths[1:-1])
+        self.enlarge = nn.Upsample(scale_factor=2.0)
         self.leave = Conv(widths[0], widths[0], FLAT)
 
     def forward(self, image: Tensor) -> Tensor:
         """(batch, 1, D, H, W), in multiples of ``multiple``, to (batch, widths[0], D, H/2, W/2)."""
         fine = self.stem(image)
-        return self.leave(fine + functional.interpolate(self._context(fine, 0), scale_factor=2.0))
+        return self.leave(fine + self.enlarge(self._context(fine, 0)))
 
     def _context(self, x: Tensor, level: int) -> Tensor:
         """What the coarser levels make of ``x``, at half its resolution and with its width."""
@@ -39,5 +39,5 @@ class ConvEncoder(nn.Module):
         for convolution in convolutions:
             x = x + convolution(x)
         if level + 1 < len(self.down):
-            x = self.up[level](x + functional.interpolate(self._context(x, level + 1), scale_factor=2.0))
+            x = self.up[level](x + self.enlarge(self._context(x, level + 1)))
         return self.narrow[level](x)

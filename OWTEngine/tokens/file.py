@@ -22,7 +22,13 @@ def is_token_file(path: str | Path) -> bool:
     return Path(path).suffix.lower() == SUFFIX
 
 
+def check_token_path(path: str | Path) -> None:
+    if not is_token_file(path):
+        raise InputError(f"Cannot write tokens as {Path(path).name}. End the name in {SUFFIX}.")
+
+
 def save_tokens(tokens: Tokens, path: str | Path) -> None:
+    check_token_path(path)
     header = {
         "format": "owt",
         "version": VERSION,

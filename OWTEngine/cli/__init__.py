@@ -1,0 +1,28 @@
+"""The ``OWTEngine`` command: parse, call, print. Each command imports what it needs when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from OWTEngine.cli import scans
+from OWTEngine.errors import InputError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="OWTEngine", description="Organ-wise tokenization of CT and MRI. Research use only.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    scans.add_commands(commands)
+    try:
+        arguments = parser.parse_args(argv)
+        return arguments.run(arguments) or 0
+    except InputError as error:
+        print("OWTEngine:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

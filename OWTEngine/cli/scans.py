@@ -1,0 +1,154 @@
+"""demo, segment, reconstruct and encode."""
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from OWTEngine.cli.options import Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.errors import InputError
+
+if TYPE_CHECKING:
+    from OWTEngine.inference.api import Segmentation
+    from OWTEngine.inference.case import Case
+
+_SCAN = "a NIfTI, NRRD or MetaImage file, a DICOM folder, or a .owt file"
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, demo)
+    parser.add_argument("scan", nargs="?", type=Path, metavar="SCAN", help="default: a chest CT that is installed")
+    parser.add_argument("-o", "--output", type=Path, default=Path("owt-demo"), metavar="DIR", help="default: owt-demo")
+
+    parser = add_command(commands, segment)
+    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=f"{_SCAN}; or many, or a folder tree")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT",
+        help=".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .stl, .csv or .json; for many scans, a folder",
+    )  # fmt: skip
+    parser.add_argument("--organs", help="such as liver,kidneys; default: all")
+    parser.add_argument("--mask", choices=["direct", "indirect"], default="direct", help="default: direct")
+    parser.add_argument("--threshold", type=float, metavar="T", help="between 0 and 1; default: the model's")
+    parser.add_argument("--format", default=".nii.gz", metavar="EXT", help="of the masks in a folder; default: .nii.gz")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    add_model(parser)
+    add_choice_of_volume(parser)
+
+    for command, output in ((reconstruct, ".nii.gz, .nii, .nrrd or .mha"), (encode, "a .owt file")):
+        parser = add_command(commands, command)
+        parser.add_argument("scan", type=Path, metavar="SCAN", help=_SCAN)
+        parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
+        if command is reconstruct:
+            parser.add_argument("--organs", help="such as liver,background; default: all groups")
+        add_model(parser)
+        add_choice_of_volume(parser)
+
+
+def demo(arguments: Namespace) -> None:
+    """Segment a real CT, or your scan, and draw the result."""
+    from OWTEngine.inference.demo import run_demo
+
+    _print_table(run_demo(arguments.output, arguments.scan))
+    print(f"Masks and picture: {arguments.output}")
+
+
+def segment(arguments: Namespace) -> int:
+    """Write organ masks and print each organ's volume."""
+    from OWTEngine.inference import api
+    from OWTEngine.inference.tables import TABLES, write_measurements
+    from OWTEngine.scans.write import check_output
+
+    output, scans = arguments.output, arguments.scans
+    if len(scans) > 1 or output.is_dir() or not output.suffix:
+        return _segment_many(arguments)
+    if output.suffix.lower() not in TABLES:
+        check_output(output, scans, "mask")
+    result = api.segment(
+        _open(scans[0], arguments, background=arguments.mask != "direct"),
+        arguments.organs,
+        mask=arguments.mask,
+        threshold=arguments.threshold,
+    )
+    if output.suffix.lower() in TABLES:
+        write_measurements([asdict(row) | {"model": result.model} for row in result.measurements], output)
+    else:
+        result.save(output)
+    if arguments.json:
+        organs = [asdict(row) for row in result.measurements]
+        print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs}, indent=1))
+    else:
+        _print_table(result)
+    return 0
+
+
+def _segment_many(arguments: Namespace) -> int:
+    from OWTEngine.inference.batch import segment_many
+
+    if arguments.series is not None or arguments.frame is not None:
+        raise InputError("--series and --frame choose within one scan. Give one scan, and a file as the output.")
+    batch = segment_many(
+        arguments.scans,
+        arguments.output,
+        arguments.organs,
+        arguments.model,
+        arguments.mask,
+        arguments.threshold,
+        arguments.format,
+    )
+    if arguments.json:
+        print(json.dumps({"organs": batch.rows, "failures": batch.failures}, indent=1))
+    else:
+        print(f"{batch.segmented} segmented, {batch.skipped} already done, {len(batch.failures)} failed: {batch.table}")
+    for name, problem in batch.failures.items():
+        print(f"{name}: {problem}", file=sys.stderr)
+    return 2 if batch.failures else 0
+
+
+def reconstruct(arguments: Namespace) -> None:
+    """Write the picture that the chosen token groups draw."""
+    from OWTEngine.inference import api
+    from OWTEngine.scans.write import check_output, write_picture
+
+    check_output(arguments.output, [arguments.scan], "picture")
+    case = _open(arguments.scan, arguments)
+    write_picture(api.reconstruct(case, arguments.organs), arguments.output)
+    _print_summary(case, arguments.output)
+
+
+def encode(arguments: Namespace) -> None:
+    """Store a scan's token groups."""
+    from OWTEngine.scans.write import check_not_input
+    from OWTEngine.tokens.file import check_token_path, save_tokens
+
+    check_token_path(arguments.output)
+    check_not_input(arguments.output, [arguments.scan])
+    case = _open(arguments.scan, arguments)
+    save_tokens(case.tokens, arguments.output)
+    _print_summary(case, arguments.output)
+
+
+def _open(scan: Path, arguments: Namespace, background: bool = True) -> "Case":
+    from OWTEngine.inference.case import open_case
+
+    return open_case(scan, arguments.model, arguments.series, arguments.frame, background)
+
+
+def _print_summary(case: "Case", output: Path) -> None:
+    print(f"Model: {case.model.description.name}. Found: {', '.join(case.tokens.groups)}. Wrote {output}")
+    _print_notes(case.notes)
+
+
+def _print_table(result: "Segmentation") -> None:
+    print(f"Model: {result.model}. Research use only.")
+    for organ, row in zip(result.organs, result.measurements, strict=True):
+        cut = f"  cut off: {', '.join(row.cut_off)}" if row.cut_off else ""
+        facts = f"{row.volume_ml:8.1f} mL  quality {row.quality:.2f} ({row.mark}){cut}" if row.found else "  not found"
+        print(f"{organ.title:<14}{facts}")
+    _print_notes(result.notes)
+
+
+def _print_notes(notes: tuple[str, ...]) -> None:
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)

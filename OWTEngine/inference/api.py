@@ -1,0 +1,57 @@
+"""The three things to do with a scan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from OWTEngine.errors import InputError
+from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
+from OWTEngine.inference.measure import Measurement, measure
+from OWTEngine.organs import Organ
+from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.write import write_mask
+from OWTEngine.tokens.groups import Tokens
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    mask: Scan  # on the scan's grid
+    organs: tuple[Organ, ...]
+    measurements: list[Measurement]
+    model: str
+    notes: tuple[str, ...]  # what the user should know about the scan and the model
+
+    def save(self, path: str | Path) -> None:
+        """Write the mask in the format that the extension names."""
+        write_mask(self.mask, path, self.organs)
+
+
+def encode(scan: ScanLike, model: ModelLike = None) -> Tokens:
+    """The scan's token groups."""
+    return open_case(scan, model).tokens
+
+
+def segment(
+    scan: ScanLike | Case,
+    organs: Names = None,
+    model: ModelLike = None,
+    mask: str = "direct",
+    threshold: float | None = None,
+) -> Segmentation:
+    """Masks and measurements of the named organs, or of all."""
+    case = scan if isinstance(scan, Case) else open_case(scan, model, background=mask != "direct")
+    description = case.model.description
+    chosen = description.organs if organs is None else tuple(o for o in description.select(organs) if o.label)
+    if not chosen:
+        raise InputError("The background has no mask. Name at least one organ.")
+    labels = case.mask(chosen, mask, threshold)
+    return Segmentation(labels, chosen, measure(case, labels, chosen), description.name, case.notes)
+
+
+def reconstruct(scan: ScanLike | Case, organs: Names = None, model: ModelLike = None) -> Scan:
+    """The picture that the named token groups draw, or all of them, in the scan's units and on its grid."""
+    case = scan if isinstance(scan, Case) else open_case(scan, model)
+    description = case.model.description
+    return case.picture(description.groups if organs is None else description.select(organs))

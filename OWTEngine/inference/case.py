@@ -1,0 +1,107 @@
+"""A scan that has been encoded once, and all that can be had from its tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from OWTEngine.errors import InputError
+from OWTEngine.inference.layers import Layer, compose, main_part, paint
+from OWTEngine.inference.model import Model, load_model, model_of
+from OWTEngine.organs import Organ
+from OWTEngine.scans.body import prepare
+from OWTEngine.scans.modality import guess_modality
+from OWTEngine.scans.read import read_scan
+from OWTEngine.scans.resample import SHARP, resample
+from OWTEngine.scans.scan import Box, Grid, Scan
+from OWTEngine.tokens.file import is_token_file, load_tokens
+from OWTEngine.tokens.groups import Tokens
+
+ScanLike = str | Path | Scan | Tokens
+ModelLike = str | Path | Model | None
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    model: Model
+    tokens: Tokens
+    scan: Scan | None = None  # absent when the case came from a token file
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know about the scan and the model."""
+        return (*(self.scan.notes if self.scan else ()), *filter(None, [self.model.description.notice]))
+
+    def layer(self, organ: Organ) -> Layer | None:
+        """One group decoded alone; None for an organ that was not found."""
+        layers = self._decode([organ])
+        return layers[0] if layers else None
+
+    def picture(self, groups: Sequence[Organ], grid: Grid | None = None) -> Scan:
+        """The reconstruction of ``groups`` in the scan's units, on the scan's grid unless another is given."""
+        tokens, draw = self.tokens, self.model.description.thresholds["draw"]
+        grid = grid or tokens.scan_grid
+        return self._result(compose(self._decode(groups), tokens.grid, grid, tokens.window, draw), grid)
+
+    def mask(
+        self, organs: Sequence[Organ], method: str = "direct", threshold: float | None = None, grid: Grid | None = None
+    ) -> Scan:
+        """The organs' labels, on the scan's grid unless another is given."""
+        if method not in ("direct", "indirect"):
+            raise InputError(f"There is no {method!r} mask. Choose direct or indirect.")
+        threshold = self.model.description.thresholds[method] if threshold is None else threshold
+        if not 0 < threshold < 1:
+            raise InputError(f"The threshold is {threshold}. Give a number between 0 and 1.")
+        fields = {}
+        for organ in organs:
+            if organ.label and (layer := self.layer(organ)):
+                frame, field = (layer.frame, layer.occupancy) if method == "direct" else self._missing(organ, layer)
+                inside = field > threshold
+                fields[organ.label] = frame, field * (main_part(inside, self.tokens.grid.spacing) == inside)
+        grid = grid or self.tokens.scan_grid
+        return self._result(paint(fields, self.tokens.grid, grid, threshold), grid)
+
+    def _missing(self, organ: Organ, layer: Layer) -> tuple[Box, np.ndarray]:
+        """The paper's indirect mask: the scan, less the reconstruction of all other groups."""
+        if self.scan is None:
+            raise InputError("The indirect mask subtracts from the scan. Give the scan itself, or use the direct mask.")
+        tokens, (low, high) = self.tokens, self.tokens.window
+        grid = tokens.grid.crop(layer.frame)
+        others = self.picture([group for group in self.model.description.groups if group != organ], grid)
+        return layer.frame, resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
+
+    def _decode(self, groups: Sequence[Organ]) -> list[Layer]:
+        kept = {group.name: self.tokens.groups[group.name] for group in groups if group.name in self.tokens.groups}
+        return self.model.codec.decode(kept) if kept else []
+
+    def _result(self, voxels: np.ndarray, grid: Grid) -> Scan:
+        return Scan(voxels, grid.affine, self.model.description.modality, self.tokens.sources)
+
+
+def open_case(
+    source: ScanLike,
+    model: ModelLike = None,
+    series: str | None = None,
+    frame: int | None = None,
+    background: bool = True,
+) -> Case:
+    """Encode a scan, or open a token file. Without ``model``, the bundled one for the scan's modality is used.
+
+    ``background=False`` saves time where only direct masks and organs' pictures are wanted.
+    """
+    if isinstance(source, str | Path):
+        source = load_tokens(source) if is_token_file(source) else read_scan(source, series, frame)
+    if isinstance(source, Tokens):
+        return Case(model_of(source, model), source)
+    modality = guess_modality(source)
+    loaded = load_model(modality.lower() if model is None else model)
+    description = loaded.description
+    if description.modality != modality:
+        raise InputError(
+            f"The model {description.name} is for {description.modality}, but this scan reads as {modality}. "
+            "Choose a model for that, or give a CT in Hounsfield units."
+        )
+    image, window = prepare(source, loaded.framing)
+    groups = loaded.codec.encode(image.voxels, background)
+    return Case(loaded, Tokens(groups, image.grid, source.grid, window, description.hash, source.sources), source)

@@ -1,0 +1,107 @@
+"""Run a compact model: find each group's frame, collect its tokens there, and decode groups one by one."""
+
+from collections.abc import Mapping
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from OWTEngine.inference.folder import Description
+from OWTEngine.inference.layers import Layer, main_part
+from OWTEngine.inference.runtime import Graphs
+from OWTEngine.organs import BACKGROUND
+from OWTEngine.scans.scan import Box, bounding_box
+from OWTEngine.tokens.groups import TokenGroup
+
+_WINDOW, _OVERLAP = 80, 8  # slices that the encoder sees at once, and those at each end that are context only
+_MARGIN = (1, 3, 3)  # of a frame, in voxels of the share
+_BATCH_PIXELS = 2**18
+_PRECISION = 0.016  # tokens are rounded so that pixels move by less than a third of this, RMS
+_LEAST_CUT_ML = 2.0  # of an organ that runs out of the scan
+_LEAST_SHARE = 0.75  # an organ's mean share of its own voxels
+
+
+class FramedCodec:
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._graphs = Graphs(description)
+        self._spacing = np.array(description.framing["spacing"]) * (1, 2, 2)  # of the shares
+        self._layers: WeakKeyDictionary[TokenGroup, Layer] = WeakKeyDictionary()
+
+    def warm_up(self) -> None:
+        for name in ("encoder", "collector", "decoder"):
+            self._graphs.load(name)
+
+    def encode(self, image: np.ndarray, background: bool) -> dict[str, TokenGroup]:
+        options = self._description.options
+        depth, rows, columns = image.shape
+        image = np.pad(image, ((0, 0), (0, -rows % options["multiple"][1]), (0, -columns % options["multiple"][2])))
+        shares = self._attend(image)[:, :, : (rows + 1) // 2, : (columns + 1) // 2]
+        groups, rest = {}, np.ones_like(shares[:, 0])
+        for organ in self._description.organs:
+            if found := self._find(shares[:, organ.label - 1], self._description.least_ml.get(organ.name, 0)):
+                box, share = found
+                groups[organ.name] = self._collect(image, box, share, options["lattices"][organ.label])
+                rest[box] -= share
+        if background:
+            whole = tuple(slice(0, size) for size in rest.shape)
+            groups = {BACKGROUND: self._collect(image, whole, rest, options["lattices"][0])} | groups
+        return groups
+
+    def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
+        return [self._layer(group) for group in groups.values()]
+
+    def _attend(self, image: np.ndarray) -> np.ndarray:
+        """Each organ's share, (D, organs, H/2, W/2), from overlapping runs of slices of equal length."""
+        depth, (multiple, rows, columns) = len(image), self._description.options["multiple"]
+        runs = max(-(-(depth - 2 * _OVERLAP) // (_WINDOW - 2 * _OVERLAP)), 1)
+        length = -(-(depth + 2 * _OVERLAP * (runs - 1)) // (runs * multiple)) * multiple
+        starts = np.linspace(0, max(depth - length, 0), runs).round().astype(int)
+        seams = [0, *((starts[1:] + starts[:-1] + length) // 2), depth]
+        shares = np.empty((depth, len(self._description.organs), image.shape[1] // 2, image.shape[2] // 2), np.float32)
+        for start, first, last in zip(starts, seams, seams[1:], strict=False):
+            run = image[np.arange(start, start + length).clip(max=depth - 1)]
+            blocks = run.reshape(-1, multiple, image.shape[1] // rows, rows, image.shape[2] // columns, columns)
+            shares[first:last] = self._graphs.run("encoder", image=blocks)[0][first - start : last - start]
+        return shares
+
+    def _find(self, share: np.ndarray, least_ml: float) -> tuple[Box, np.ndarray] | None:
+        """An organ's frame and its share there without stray islands; None if it is too small or too faint to trust."""
+        inside = share > 0.5
+        if (coarse := bounding_box(inside, _MARGIN)) is None:
+            return None
+        organ = main_part(inside[coarse], self._spacing)
+        tight, bare = bounding_box(organ, _MARGIN), bounding_box(organ)
+        assert tight and bare
+        cut = any(
+            outer.start + side.start <= edge or outer.start + side.stop >= size - edge
+            for outer, side, size, edge in zip(coarse, bare, share.shape, (0, 2, 2), strict=True)
+        )
+        volume = np.count_nonzero(organ) * self._spacing.prod() / 1000
+        if volume < (min(least_ml, _LEAST_CUT_ML) if cut else least_ml) or share[coarse][organ].mean() < _LEAST_SHARE:
+            return None
+        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(coarse, tight, strict=True))
+        return box, share[box] * (organ == inside[coarse])[tight]
+
+    def _collect(self, image: np.ndarray, box: Box, share: np.ndarray, lattice: list[int]) -> TokenGroup:
+        frame = (box[0], *(slice(2 * side.start, 2 * side.stop) for side in box[1:]))
+        pixels, sizes = image[frame], np.empty(lattice, np.float32)
+        parts = [
+            self._graphs.run("collector", image=pixels[run], share=share[run], lattice=sizes)[0]
+            for run in _batches(pixels.shape)
+        ]
+        return TokenGroup.quantize(frame, np.concatenate(parts), _PRECISION / pixels[0].size ** 0.5)
+
+    def _layer(self, group: TokenGroup) -> Layer:
+        if group not in self._layers:
+            shape = tuple(side.stop - side.start for side in group.frame)
+            half, values = np.empty((shape[1] // 2, shape[2] // 2), np.float32), group.values
+            occupancy, texture = np.empty((2, *shape), np.float32)
+            for run in _batches(shape):
+                occupancy[run], texture[run] = self._graphs.run("decoder", tokens=values[run], half=half)
+            self._layers[group] = Layer(group.frame, occupancy, texture)
+        return self._layers[group]
+
+
+def _batches(shape: tuple[int, ...]) -> list[slice]:
+    step = max(_BATCH_PIXELS // (shape[1] * shape[2]), 1)
+    return [slice(start, start + step) for start in range(0, shape[0], step)]

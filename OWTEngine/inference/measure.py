@@ -1,0 +1,85 @@
+"""Numbers for each organ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from OWTEngine.inference.case import Case
+from OWTEngine.inference.layers import Layer
+from OWTEngine.organs import Organ
+from OWTEngine.scans.scan import Grid, Scan, bounding_box
+
+GOOD, FAIR = 0.9, 0.8  # the least quality for each mark
+_SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))  # at the low and high end of R, A and S
+
+
+@dataclass(frozen=True)
+class Measurement:
+    organ: str
+    label: int
+    found: bool
+    volume_ml: float = 0.0
+    mean_intensity: float | None = None  # of the scan; from a token file, of the reconstruction
+    length_mm: float | None = None  # head to foot
+    centre_ras: tuple[float, ...] | None = None
+    cut_off: tuple[str, ...] = ()  # the patient's sides at which the organ runs out of the scan
+    quality: float | None = None  # 0 to 1
+    mark: str = "not found"  # or "good", "fair", "poor", "not measured"
+
+
+def measure(case: Case, mask: Scan, organs: Sequence[Organ]) -> list[Measurement]:
+    """Measure a mask that ``case`` made on its scan's grid."""
+    return [_measure(case, mask, organ) for organ in organs if organ.label]
+
+
+def _measure(case: Case, mask: Scan, organ: Organ) -> Measurement:
+    layer, grid = case.layer(organ), mask.grid
+    if layer is None:
+        return Measurement(organ.name, organ.label, found=False)
+    box = grid.box_round(case.tokens.grid.crop(layer.frame))
+    inside, part = mask.voxels[box] == organ.label, grid.crop(box)
+    if (tight := bounding_box(inside)) is None:
+        return Measurement(organ.name, organ.label, found=False)
+    planes = inside.sum(0, np.uint16), inside.sum((1, 2), np.uint32)
+    profiles = planes[1], planes[0].sum(1), planes[0].sum(0)
+    count = int(profiles[0].sum())
+    centre = part.to_ras(np.array([profile @ np.arange(len(profile)) / count for profile in profiles]))
+    values = case.scan.voxels[box] if case.scan else case.picture([organ], part).voxels
+    score = quality(layer)
+    mark = "good" if score >= GOOD else "fair" if score >= FAIR else "poor"
+    return Measurement(
+        organ.name,
+        organ.label,
+        found=True,
+        volume_ml=round(count * grid.voxel_ml, 1),
+        mean_intensity=float(f"{values[inside].mean(dtype=float):.4g}"),
+        length_mm=round(_length(inside[tight], part), 1),
+        centre_ras=tuple(centre.round(1).tolist()),
+        cut_off=_cut_off(grid, [(b.start + t.start, b.start + t.stop) for b, t in zip(box, tight, strict=True)]),
+        quality=round(score, 3),
+        mark="not measured" if organ.name in case.model.description.unmeasured and mark != "poor" else mark,
+    )
+
+
+def quality(layer: Layer) -> float:
+    """The Dice that the mask would have if the decoder's occupancy were the true probability."""
+    occupancy = layer.occupancy / max(float(layer.occupancy.max()), 1e-6)
+    inside = occupancy > 0.5
+    return float(2 * occupancy[inside].sum() / (occupancy.sum() + np.count_nonzero(inside)))
+
+
+def _length(inside: np.ndarray, grid: Grid) -> float:
+    rise = grid.affine[2, 2::-1]  # millimetres towards the head, for a step along k, j and i
+    if np.count_nonzero(np.abs(rise) > 1e-3) == 1:
+        return float(np.abs(rise) @ inside.shape)
+    return float(np.ptp(np.argwhere(inside) @ rise) + np.abs(rise).max())
+
+
+def _cut_off(grid: Grid, ends: list[tuple[int, int]]) -> tuple[str, ...]:
+    sides = []
+    for (start, stop), size, step in zip(ends, grid.shape, grid.affine[:3, 2::-1].T, strict=True):
+        axis = int(np.abs(step).argmax())
+        names = _SIDES[axis] if step[axis] > 0 else _SIDES[axis][::-1]
+        sides += [name for name, touches in zip(names, (start == 0, stop == size), strict=True) if touches]
+    return tuple(sides)

@@ -1,0 +1,44 @@
+"""Run a model's ONNX graphs."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from OWTEngine.inference.folder import Description, damaged, digest
+
+_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")  # all run on this machine
+
+
+class Graphs:
+    """Each graph is checked against its hash and loaded when first run."""
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._sessions: dict[str, Any] = {}
+
+    def run(self, name: str, **inputs: np.ndarray) -> list[np.ndarray]:
+        return self.load(name).run(None, {key: np.ascontiguousarray(value) for key, value in inputs.items()})
+
+    def load(self, name: str) -> Any:
+        if name not in self._sessions:
+            path = self._description.folder / f"{name}.onnx"
+            content = path.read_bytes() if path.is_file() else b""
+            if digest(content) != self._description.graphs.get(path.name):
+                raise damaged(path)
+            self._sessions[name] = _session(content)
+        return self._sessions[name]
+
+
+def _session(content: bytes) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
+    options.enable_mem_pattern = False  # no two scans have one shape
+    providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+    return onnxruntime.InferenceSession(content, options, providers=providers)

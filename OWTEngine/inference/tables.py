@@ -1,0 +1,30 @@
+"""Measurements as CSV or JSON."""
+
+import csv
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from OWTEngine.files import atomic
+
+TABLES = (".csv", ".json")
+
+
+def write_measurements(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+    """JSON if the name ends in ``.json``, otherwise CSV that spreadsheets open."""
+    with atomic(path) as scratch:
+        if path.suffix.lower() == ".json":
+            scratch.write_text(json.dumps(rows, indent=1), "utf-8")
+            return
+        with scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+            writer.writeheader()
+            writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if isinstance(value, list | tuple):
+        value = " ".join(map(str, value)) if all(isinstance(part, str) for part in value) else str(tuple(value))
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
