@@ -10,7 +10,7 @@ from OWTEngine.scans.scan import Scan, bounding_box
 from OWTEngine.scans.stored import LPS
 
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
-_MARGIN = 3  # voxels round an organ, so that its surface closes even at the scan's edge
+_MARGIN = 4  # voxels round an organ, so that its surface closes even at the scan's edge
 
 
 def write_stl(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:
@@ -33,9 +33,10 @@ def _surface(mask: Scan, label: int) -> np.ndarray:
     if (box := bounding_box(inside)) is None:
         return np.empty((0, 3, 3))
     inside = np.pad(inside[box], _MARGIN)
-    smooth = gaussian_filter(inside.astype(np.float32), 0.8)
+    blurred = gaussian_filter(inside.astype(np.float32), 1.2)
+    smooth = 2 * blurred - gaussian_filter(blurred, 1.2)  # a blur alone would shrink the organ
     # Smoothing rounds the steps off but moves no voxel's centre across the surface, so thin parts survive.
-    level = np.where(inside, np.maximum(smooth, 0.6), np.minimum(smooth, 0.39))
+    level = np.where(inside, np.maximum(smooth, 0.52), np.minimum(smooth, 0.47))
     vertices, faces, *_ = marching_cubes(level, 0.5)
     lps = mask.grid.crop(box).to_ras(vertices.astype(float) - _MARGIN) @ LPS[:3, :3]
     return lps[faces if np.linalg.det(mask.affine) > 0 else faces[:, ::-1]]

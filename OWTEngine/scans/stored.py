@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from isal import igzip, igzip_lib, isal_zlib
+from isal import igzip, igzip_lib
 
 from OWTEngine.scans import limits
 from OWTEngine.scans.scan import Grid
@@ -71,7 +71,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise (limits.unreadable(path, error) if error.filename else limits.damaged(path)) from error
-    except (EOFError, ValueError, LookupError, OverflowError, isal_zlib.error) as error:
+    except (EOFError, ValueError, LookupError, OverflowError, igzip_lib.IsalError) as error:  # type: ignore[misc]
         raise limits.damaged(path) from error
 
 

@@ -69,7 +69,7 @@ def test_transfer_syntaxes_with_a_rescale_that_differs_by_slice(tmp_path, syntax
 
 
 def test_a_messy_folder(tmp_path):
-    folder = tmp_path / "КТ живота" / "0001"
+    folder = tmp_path / "Печень" / "0001"
     files = write_series(noise(), folder, keep=[3, 0, 7, 5, 1, 2, 6, 4], name="{k}/I", signed=False, **SERIES)
     shutil.copy(files[0], files[0].with_name("I copy"))
     write_series(noise(SAGITTAL), folder, keep=[0], name="scout", **SERIES)

@@ -1,6 +1,5 @@
 import shutil
 
-import pydicom
 import pytest
 
 from OWTEngine.errors import InputError
@@ -37,7 +36,7 @@ def test_a_tree(tmp_path, monkeypatch):
     assert [one.name for one in sources] == ["a_ct", "b_ct", "c_study_series2", "c_study_series7", "d", "e_image"]
     for seed, source in enumerate(sources):
         assert_same(read_scan(source.path, source.series), noise(seed=seed))
-    monkeypatch.delattr(pydicom, "dcmread")  # no header is parsed again
+    monkeypatch.delattr("OWTEngine.scans.dicom.headers.read_elements")  # no header is parsed again
     for seed, source in enumerate(sources):
         assert_same(source.read(), noise(seed=seed))
 

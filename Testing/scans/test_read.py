@@ -14,6 +14,7 @@ import SimpleITK
 from OWTEngine.errors import InputError
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
+from Testing.scans.dicom_writer import write_series
 from Testing.scans.samples import AXIAL, OBLIQUE, TILTED, assert_same, noise, orientations, refusal, save
 
 FORMATS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
@@ -215,12 +216,12 @@ def test_a_scan_is_held_once(tmp_path):
     assert peak < 1.25 * scan.voxels.size * 2
 
 
-def test_nifti_in_and_out_imports_nothing_heavy(tmp_path):
+def test_nifti_and_plain_dicom_import_nothing_heavy(tmp_path):
+    save(noise(), tmp_path / "in/a.nii.gz")
+    write_series(noise(), tmp_path / "in/dicom")
     code = (
         "import sys; from OWTEngine.scans import find, write;"
-        "write.write_mask(next(find.find_scans(sys.argv[1:2])).read(), sys.argv[2], []);"
+        "[write.write_mask(one.read(), sys.argv[2], []) for one in find.find_scans(sys.argv[1:2])];"
         "assert not {'scipy', 'nibabel', 'pydicom', 'SimpleITK', 'nrrd'} & set(sys.modules)"
     )
-    subprocess.run(
-        [sys.executable, "-c", code, save(noise(), tmp_path / "a.nii.gz"), tmp_path / "b.nii.gz"], check=True
-    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "in", tmp_path / "b.nii.gz"], check=True)

@@ -84,8 +84,9 @@ def _summary(series: Series) -> str:
 
 def _description(series: Series) -> str:
     """The series description, less the patient's name and ID if someone typed them into it."""
-    if not series.slices or not (dataset := open_dataset(series.files[0])):
+    if not series.slices:
         return ""
+    dataset = open_dataset(series.files[0])
     private = re.findall(r"[^\W_]{2,}", f"{dataset.get('PatientName', '')} {dataset.get('PatientID', '')}")
     text = " ".join(str(dataset.get("SeriesDescription") or "").split())
     for word in private:

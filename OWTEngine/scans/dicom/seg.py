@@ -16,7 +16,7 @@ from OWTEngine.scans.dicom.headers import Slice, open_dataset, read_header
 from OWTEngine.scans.dicom.series import sort_into_series
 from OWTEngine.scans.formats import extension
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.stored import LPS, reading
+from OWTEngine.scans.stored import LPS
 
 _OTHERWISE = "Write .seg.nrrd or .nii.gz instead."
 _NO_SOURCE = f"A DICOM SEG must reference a DICOM series, and this mask was not made directly from one. {_OTHERWISE}"
@@ -108,8 +108,7 @@ def _datasets(slices: list[Slice], mask: Scan) -> dict[Path, Dataset]:
     measures.PixelSpacing = [format_number_as_ds(value) for value in first.spacing]
     measures.SliceThickness = measures.SpacingBetweenSlices = format_number_as_ds(float(step))
     for file in dict.fromkeys(one.path for one in slices):
-        with reading(file):
-            dataset = datasets[file] = open_dataset(file) or Dataset()
+        dataset = datasets[file] = open_dataset(file)
         if missing := [keyword for keyword in _REFERENCES if not dataset.get(keyword)]:
             raise InputError(
                 f"A DICOM SEG cannot reference a series with empty UIDs ({', '.join(missing)}). {_OTHERWISE}"

@@ -54,8 +54,8 @@ def sort_into_series(headers: Sequence[Header]) -> list[Series]:
     found, blamed = [], set()
     for group in groups:
         folders, uid = {header.path.parent for header in group}, group[0].uid
-        # A file that ends early may have lost its UID, or the end of it.
-        faults = [fault for fault in broken if fault[0].path.parent in folders and uid.startswith(fault[0].uid)]
+        # A file that ends early may have lost its UID.
+        faults = [fault for fault in broken if fault[0].path.parent in folders and fault[0].uid in (uid, "")]
         if faults:
             blamed |= {fault[0].path for fault in faults}
             found.append(_spoilt([*group, *(header for fault in faults for header in fault)]))
