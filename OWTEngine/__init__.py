@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from OWTEngine.inference.api import encode as encode
     from OWTEngine.inference.api import reconstruct as reconstruct
     from OWTEngine.inference.api import segment as segment
+    from OWTEngine.inference.batch import segment_many as segment_many
     from OWTEngine.inference.case import open_case as open_case
     from OWTEngine.inference.model import load_model as load_model
     from OWTEngine.scans.read import read_scan as read_scan
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "errors": ["InputError"],
     "inference.api": ["Segmentation", "encode", "reconstruct", "segment"],
+    "inference.batch": ["segment_many"],
     "inference.case": ["open_case"],
     "inference.model": ["load_model"],
     "scans.read": ["read_scan"],

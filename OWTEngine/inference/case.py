@@ -48,11 +48,7 @@ class Case:
         self, organs: Sequence[Organ], method: str = "direct", threshold: float | None = None, grid: Grid | None = None
     ) -> Scan:
         """The organs' labels, on the scan's grid unless another is given."""
-        if method not in ("direct", "indirect"):
-            raise InputError(f"There is no {method!r} mask. Choose direct or indirect.")
-        threshold = self.model.description.thresholds[method] if threshold is None else threshold
-        if not 0 < threshold < 1:
-            raise InputError(f"The threshold is {threshold}. Give a number between 0 and 1.")
+        threshold = self.model.description.threshold(method, threshold)
         fields = {}
         for organ in organs:
             if organ.label and (layer := self.layer(organ)):
@@ -94,13 +90,14 @@ def open_case(
         source = load_tokens(source) if is_token_file(source) else read_scan(source, series, frame)
     if isinstance(source, Tokens):
         return Case(model_of(source, model), source)
-    modality = guess_modality(source)
-    loaded = load_model(modality.lower() if model is None else model)
+    named = None if model is None else load_model(model)
+    modality = guess_modality(source, named.description.modality if named else None)
+    loaded = named or load_model(modality.lower())
     description = loaded.description
     if description.modality != modality:
         raise InputError(
             f"The model {description.name} is for {description.modality}, but this scan reads as {modality}. "
-            "Choose a model for that, or give a CT in Hounsfield units."
+            f"Choose a model for {modality}."
         )
     image, window = prepare(source, loaded.framing)
     groups = loaded.codec.encode(image.voxels, background)

@@ -34,6 +34,14 @@ class Description:
     def organs(self) -> tuple[Organ, ...]:
         return self.groups[1:]
 
+    def threshold(self, method: str, given: float | None = None) -> float:
+        """The threshold for a direct or indirect mask: the one given, checked, or the model's."""
+        if method not in ("direct", "indirect"):
+            raise InputError(f"There is no {method!r} mask. Choose direct or indirect.")
+        if given is not None and not 0 < given < 1:
+            raise InputError(f"The threshold is {given}. Give a number between 0 and 1.")
+        return self.thresholds[method] if given is None else given
+
     def select(self, names: str | Sequence[str]) -> tuple[Organ, ...]:
         """The groups named in a list or between commas, in the model's order. ``kidneys`` names both."""
         aliases = {group.name.casefold(): [group] for group in self.groups}
