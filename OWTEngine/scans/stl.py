@@ -33,8 +33,8 @@ def _surface(mask: Scan, label: int) -> np.ndarray:
     if (box := bounding_box(inside)) is None:
         return np.empty((0, 3, 3))
     inside = np.pad(inside[box], _MARGIN)
-    blurred = gaussian_filter(inside.astype(np.float32), 1.2)
-    smooth = 2 * blurred - gaussian_filter(blurred, 1.2)  # a blur alone would shrink the organ
+    blurred = gaussian_filter(inside.astype(np.float32), 1.0)
+    smooth = 2 * blurred - gaussian_filter(blurred, 1.0)  # a blur alone would shrink the organ
     # Smoothing rounds the steps off but moves no voxel's centre across the surface, so thin parts survive.
     level = np.where(inside, np.maximum(smooth, 0.52), np.minimum(smooth, 0.47))
     vertices, faces, *_ = marching_cubes(level, 0.5)
