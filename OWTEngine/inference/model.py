@@ -14,7 +14,7 @@ from OWTEngine.inference.layers import Layer
 from OWTEngine.scans.body import Framing
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
-CODECS = {"framed": "OWTEngine.inference.framed.FramedCodec"}
+CODECS = {"framed": "OWTEngine.inference.framed.FramedCodec", "paper": "OWTEngine.inference.paper.PaperCodec"}
 
 
 class Codec(Protocol):

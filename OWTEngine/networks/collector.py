@@ -35,3 +35,32 @@ def _collect(values: Tensor, lattice: tuple[int, int], block: int) -> Tensor:
     rows, columns = cosines(height, lattice[0] * block, values), cosines(width, lattice[1] * block, values)
     spectrum = (rows / height) @ values @ (columns.T / width)
     return spectrum.reshape(-1, lattice[0], block, lattice[1], block).transpose(2, 3).flatten(3)
+
+
+class AttentionCollector(nn.Module):
+    """The paper's equations 1 and 2. A slab's slices are joined along the channels, so attention runs over h*w."""
+
+    def __init__(self, slices: int, width: int, groups: int, tokens: int) -> None:
+        super().__init__()
+        self.slices, self.groups = slices, groups
+        self.alpha, self.gamma = nn.Linear(width * slices, groups * tokens), nn.Linear(width * slices, width)
+
+    def forward(self, holistic: Tensor) -> Tensor:
+        """(batch, d*h*w, width) to (batch, groups, tokens, width)."""
+        columns = holistic.unflatten(1, (self.slices, -1)).permute(0, 2, 3, 1).flatten(2)
+        attention = self.alpha(columns).mT.softmax(2)
+        return (attention @ self.gamma(columns)).unflatten(1, (self.groups, -1))
+
+
+class Prompts(nn.Module):
+    """Adds each group's text encoding, mapped to the tokens' width, to all of its tokens."""
+
+    encodings: Tensor
+
+    def __init__(self, encodings: Tensor, width: int) -> None:
+        super().__init__()
+        self.register_buffer("encodings", encodings, persistent=False)
+        self.project = nn.Linear(encodings.shape[1], width)
+
+    def forward(self, groups: Tensor) -> Tensor:
+        return groups + self.project(self.encodings)[:, None]

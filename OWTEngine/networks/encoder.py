@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from OWTEngine.networks import backbones
 from OWTEngine.networks.blocks import Conv
 
 CUBE, FLAT, POINT, HALVE = (3, 3, 3), (1, 3, 3), (1, 1, 1), (2, 2, 2)
@@ -41,3 +42,44 @@ class ConvEncoder(nn.Module):
         if level + 1 < len(self.down):
             x = self.up[level](x + self.enlarge(self._context(x, level + 1)))
         return self.narrow[level](x)
+
+
+class PatchEncoder(nn.Module):
+    """MAE's encoder with linear attention and no class token. Its linear layer is a 1 x patch x patch convolution."""
+
+    positions: Tensor
+
+    def __init__(self, shape: backbones.Shape, patch: int, width: int, heads: int, depth: int) -> None:
+        super().__init__()
+        self.patch, self.grid = patch, backbones.patch_grid(shape, patch)
+        self.embed = nn.Linear(shape[0] * patch**2, width)
+        self.register_buffer("positions", backbones.positions(self.grid, width), persistent=False)
+        self.transformer = backbones.Transformer(width, heads, depth)
+
+    def patches(self, image: Tensor) -> Tensor:
+        return self.embed(backbones.to_patches(image, self.patch)) + self.positions
+
+    def forward(self, image: Tensor) -> Tensor:
+        """(batch, channels, D, H, W) to (batch, d*h*w, width)."""
+        return self.transformer(self.patches(image))
+
+
+class VQGANEncoder(nn.Module):
+    """VQGAN's encoder on each slice, with no codebook. ``widths`` are its levels', each half as fine as the last."""
+
+    def __init__(self, shape: backbones.Shape, widths: Sequence[int], blocks: int, width: int) -> None:
+        super().__init__()
+        self.grid = backbones.patch_grid(shape, 2 ** (len(widths) - 1))
+        layers: list[nn.Module] = [nn.Conv2d(shape[0], widths[0], 3, padding=1)]
+        for level, (inputs, outputs) in enumerate(pairwise([widths[0], *widths]), 1):
+            layers += backbones.vqgan_level(inputs, outputs, blocks, attend=level == len(widths))
+            if level < len(widths):
+                layers += [nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(outputs, outputs, 3, stride=2)]
+        self.layers = nn.Sequential(
+            *layers, *backbones.vqgan_middle(widths[-1]), backbones.norm_and_conv(widths[-1], width)
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        """(batch, channels, D, H, W) to (batch, d*h*w, width)."""
+        features = self.layers(image.transpose(1, 2).flatten(0, 1))
+        return features.flatten(2).mT.reshape(len(image), -1, features.shape[1])

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from OWTEngine.networks.backbones import Transformer
 from OWTEngine.networks.blocks import LinearAttentionBlock
 from OWTEngine.networks.collector import FRAMED_WIDTH, OUTLINE, TEXTURE
 
@@ -27,3 +28,11 @@ def _frequency(tokens: Tensor, block: int) -> Tensor:
     """Each value's frequency. Spectra fall with it, and the block wants values of one size."""
     rows, columns = (torch.arange(n * block, device=tokens.device, dtype=torch.float32) for n in tokens.shape[1:3])
     return (rows.reshape(-1, 1, block, 1) ** 2 + columns.reshape(1, -1, 1, block) ** 2).sqrt().flatten(2)
+
+
+class AttentionGroupEncoder(Transformer):
+    """Blocks over all kept groups together, with a skip round them."""
+
+    def forward(self, x: Tensor, kept: Tensor | None = None) -> Tensor:
+        """(batch, tokens, width) to the same. Tokens that are false in ``kept`` (batch, tokens) reach no other."""
+        return x + super().forward(x, kept)

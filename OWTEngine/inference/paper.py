@@ -1,0 +1,53 @@
+"""Run one of the paper's models. Every group spans the whole image, and the kept groups are decoded together."""
+
+from collections.abc import Mapping
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from OWTEngine.inference.folder import Description
+from OWTEngine.inference.layers import Layer
+from OWTEngine.inference.runtime import Graphs
+from OWTEngine.inference.slabs import join_slabs, split_slabs
+from OWTEngine.organs import BACKGROUND
+from OWTEngine.tokens.groups import TokenGroup
+
+
+class PaperCodec:
+    """A group's values are (slabs, tokens, width). Colour images and their layers are (3, 1, H, W)."""
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._graphs = Graphs(description)
+        self._alone: WeakKeyDictionary[TokenGroup, Layer] = WeakKeyDictionary()
+
+    def warm_up(self) -> None:
+        for name in ("encoder", "decoder"):
+            self._graphs.load(name)
+
+    def encode(self, image: np.ndarray, background: bool) -> dict[str, TokenGroup]:
+        slabs = split_slabs(image, self._description.options["slab"])
+        values = np.concatenate([self._graphs.run("encoder", image=slab)[0] for slab in slabs])
+        frame = tuple(slice(0, size) for size in image.shape[-3:])
+        groups = {g.name: TokenGroup.quantize(frame, values[:, g.label]) for g in self._description.groups}
+        return {name: group for name, group in groups.items() if name == BACKGROUND or self._found(name, group)}
+
+    def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
+        first, *others = groups.values()
+        if others:
+            return [self._draw(first, *others)]
+        if first not in self._alone:
+            self._alone[first] = self._draw(first)
+        return [self._alone[first]]
+
+    def _found(self, name: str, group: TokenGroup) -> bool:
+        """The collector makes tokens for an absent organ too. Only decoding tells that they draw nothing."""
+        description = self._description
+        drawn = np.count_nonzero(self.decode({name: group})[0].occupancy > description.thresholds["draw"])
+        return bool(drawn * np.prod(description.framing["spacing"]) / 1000 > description.least_ml.get(name, 0))
+
+    def _draw(self, *groups: TokenGroup) -> Layer:
+        frame, values = groups[0].frame, np.stack([group.values for group in groups], 1)
+        slabs = [self._graphs.run("decoder", groups=slab[None])[0] for slab in values]
+        picture = join_slabs(slabs, frame[0].stop - frame[0].start)
+        return Layer(frame, picture, picture)
