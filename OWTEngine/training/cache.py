@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from OWTEngine.files import atomic
 from OWTEngine.scans.body import prepare
@@ -15,11 +14,14 @@ from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Scan, bounding_box
-from OWTEngine.training.appearance import SOFT_TISSUE
 from OWTEngine.training.cases import Case
+from OWTEngine.training.check import check_cases, for_each
+from OWTEngine.training.labels import read_labels, read_picture
+from OWTEngine.training.names import match
 from OWTEngine.training.preset import Preset
 
 VERSION = 1
+SOFT_TISSUE = (-125, 275)  # the window of CT cases that stand in for MR
 
 
 @dataclass(frozen=True)
@@ -30,42 +32,75 @@ class Prepared:
     boxes: np.ndarray  # (classes, 2, 3): each class's first and last voxel; -1 where it is absent
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """The float16 image from 0 to 1, and the uint8 index into ``Preset.classes``."""
+        """The float16 image from 0 to 1, and the uint8 index into ``Preset.classes``.
+
+        Both are (D, H, W), but for a colour picture, which is (3, 1, H, W).
+        """
         return np.load(f"{self.stem}-image.npy", "c"), np.load(f"{self.stem}-classes.npy", "c")
 
 
+def check_for_preset(cases: Sequence[Case], preset: Preset, folder: Path, held_out: Sequence[Case] = ()) -> list[str]:
+    """``check_cases`` with a preset's organs and modalities, remembered in the cache ``folder``."""
+    modalities = [preset.modality, *(["CT"] if preset.augmentation.from_ct else [])]
+    return check_cases(cases, preset.organs | preset.extra_labels, modalities, held_out, folder)
+
+
 def prepare_data_set(cases: Sequence[Case], preset: Preset, folder: Path) -> list[Prepared]:
-    """A class that no case of a data set holds is taken as unlabelled there, not as absent."""
-    stems = [_store(case, preset, folder) for case in tqdm(cases, "Preparing", unit="case", disable=None)]
+    """A class that no case of a data set holds, or that a case does not name, is unlabelled there, not absent."""
+    stems = for_each(lambda case: _store(case, preset, folder), cases, "Preparing")
     facts = [json.loads(Path(f"{stem}.json").read_bytes()) for stem in stems]
     boxes = np.array([fact["boxes"] for fact in facts])
-    known = (boxes[:, :, 0, 0] >= 0).any(0)
-    known[0] = True
-    return [Prepared(stem, fact["modality"], known, box) for stem, fact, box in zip(stems, facts, boxes, strict=True)]
+    held = {
+        data_set: (boxes[[case.data_set == data_set for case in cases], :, 0, 0] >= 0).any(0)
+        for data_set in {case.data_set for case in cases}
+    }
+    return [
+        Prepared(stem, fact["modality"], np.append(True, held[case.data_set][1:] & fact["named"]), box)
+        for case, stem, fact, box in zip(cases, stems, facts, boxes, strict=True)
+    ]
 
 
 def _store(case: Case, preset: Preset, folder: Path) -> Path:
-    values = [*preset.organs.values(), *preset.extra_labels.values()]
-    stamps = [(str(path.resolve()), path.stat().st_mtime_ns) for path in (case.image, case.label)]
-    stem = folder / hashlib.sha256(repr((VERSION, stamps, values, preset.framing)).encode()).hexdigest()[:20]
+    matched = match(preset.organs | preset.extra_labels, case.organs)
+    values = [matched.get(name, []) for name in preset.classes[1:]]
+    recipe = (VERSION, case.stamp(), values, preset.framing, preset.modality, bool(preset.augmentation.from_ct))
+    stem = folder / hashlib.sha256(repr(recipe).encode()).hexdigest()[:20]
     if Path(f"{stem}.json").exists():
         return stem
-    scan, label = read_scan(case.image), read_scan(case.label)
+    modality, image, classes = (_picture if case.is_picture else _volume)(case, preset, values)
+    boxes = np.full((len(values) + 1, 2, 3), -1)
+    for index in range(1, len(boxes)):
+        if box := bounding_box(classes == index):
+            boxes[index] = [side.start for side in box], [side.stop - 1 for side in box]
+    for name, array in {"image": image.astype(np.float16), "classes": classes}.items():
+        with atomic(Path(f"{stem}-{name}.npy")) as scratch:
+            np.save(scratch, array)
+    with atomic(Path(f"{stem}.json")) as scratch:
+        scratch.write_text(
+            json.dumps({"modality": modality, "boxes": boxes.tolist(), "named": list(map(bool, values))})
+        )
+    return stem
+
+
+def _volume(case: Case, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
+    scan = read_scan(case.image)
+    labels = read_labels(case, scan.grid)
     modality = guess_modality(scan) if preset.augmentation.from_ct else preset.modality
     image, _ = prepare(
         scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
     )
     classes, best = np.zeros(image.voxels.shape, np.uint8), np.full(image.voxels.shape, 0.5, np.float32)
-    boxes = np.full((len(values) + 1, 2, 3), -1)
     for index, group in enumerate(values, 1):
-        share = resample(Scan(np.isin(label.voxels, group), label.affine), image.grid, smooth=False)
-        classes[share >= best] = index
-        np.maximum(best, share, out=best)
-        if box := bounding_box(classes == index):
-            boxes[index] = [side.start for side in box], [side.stop - 1 for side in box]
-    for name, array in {"image": image.voxels.astype(np.float16), "classes": classes}.items():
-        with atomic(Path(f"{stem}-{name}.npy")) as scratch:
-            np.save(scratch, array)
-    with atomic(Path(f"{stem}.json")) as scratch:
-        scratch.write_text(json.dumps({"modality": modality, "boxes": boxes.tolist()}))
-    return stem
+        if group:
+            share = resample(Scan(labels.mask(group), labels.grid.affine), image.grid, smooth=False)
+            classes[share >= best] = index
+            np.maximum(best, share, out=best)
+    return modality, image.voxels, classes
+
+
+def _picture(case: Case, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
+    image, labels = read_picture(case, preset.framing.field)
+    classes = np.zeros(labels.grid.shape, np.uint8)
+    for index, group in enumerate(values, 1):
+        classes[labels.mask(group)] = index
+    return "RGB", image, classes
