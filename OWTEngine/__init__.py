@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from OWTEngine.scans.read import read_scan as read_scan
     from OWTEngine.scans.scan import Scan as Scan
     from OWTEngine.scans.write import write_picture as write_picture
+    from OWTEngine.search.blending import Blend as Blend
+    from OWTEngine.search.blending import blend as blend
+    from OWTEngine.search.indexing import index as index
+    from OWTEngine.search.indexing import rebuild as rebuild
+    from OWTEngine.search.library import Library as Library
     from OWTEngine.tokens.file import load_tokens as load_tokens
     from OWTEngine.tokens.file import save_tokens as save_tokens
     from OWTEngine.tokens.groups import Tokens as Tokens
@@ -28,6 +33,9 @@ _HOMES = {
     "scans.read": ["read_scan"],
     "scans.scan": ["Scan"],
     "scans.write": ["write_picture"],
+    "search.blending": ["Blend", "blend"],
+    "search.indexing": ["index", "rebuild"],
+    "search.library": ["Library"],
     "tokens.file": ["load_tokens", "save_tokens"],
     "tokens.groups": ["Tokens"],
 }

@@ -1,0 +1,141 @@
+"""A mix of two cases' organs, drawn where the first case's organ lies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from OWTEngine.errors import InputError
+from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
+from OWTEngine.inference.layers import Layer, compose
+from OWTEngine.organs import Organ
+from OWTEngine.scans.resample import SHARP, resample
+from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.search.library import signatures_of
+from OWTEngine.tokens.blend import average, check_weight
+
+_MARGIN = 2  # voxels round both organs
+_RIM_MM = 6.0  # within this of its surface an organ's texture is part neighbour, and counts for less
+
+
+class Blend:
+    """Decodes both cases once, so that a picture at each new weight is quick.
+
+    Averaged tokens draw one outline or the other where the two disagree, at half brightness. Here the two groups are
+    decoded into one frame, and the mix is of the distance to each surface and of the texture within it.
+    """
+
+    def __init__(self, first: Case, second: Case, organs: str | Sequence[str]) -> None:
+        self._first = first
+        self._pairs = [_Pair(first, second, organ) for organ in _common(first, second, organs)]
+        grid = first.tokens.grid
+        corners = grid.to_index(np.concatenate([pair.grid(w).corners() for pair in self._pairs for w in (0, 1)]))
+        ends = zip(np.floor(corners.min(0)), np.ceil(corners.max(0)), strict=True)
+        self.grid = grid.crop(tuple(slice(int(low), int(high) + 1) for low, high in ends))
+        """A small grid at the model's resolution that holds the mix at every weight: the one for a slider."""
+
+    def picture(self, weight: float = 0.5, grid: Grid | None = None) -> Scan:
+        """From the first case at 0 to the second at 1, in the first scan's units and on its grid, or on ``grid``."""
+        check_weight(weight)
+        tokens, description = self._first.tokens, self._first.model.description
+        grid, draw = grid or tokens.scan_grid, description.thresholds["draw"]
+        pictures = (compose([pair.layer(weight)], pair.grid(weight), grid, tokens.window, draw) for pair in self._pairs)
+        return Scan(reduce(np.maximum, pictures), grid.affine, description.modality, tokens.sources)
+
+
+def blend(
+    first: ScanLike | Case,
+    second: ScanLike | Case,
+    organs: str | Sequence[str],
+    weight: float = 0.5,
+    model: ModelLike = None,
+    plain: bool = False,
+) -> Scan:
+    """The mix on the first scan's grid. ``plain`` decodes the mean of the tokens and corrects nothing."""
+    check_weight(weight)
+    one = first if isinstance(first, Case) else open_case(first, model, background=False)
+    other = second if isinstance(second, Case) else open_case(second, model, background=False)
+    if plain:
+        chosen = _common(one, other, organs)
+        groups = {o.name: average(one.tokens.groups[o.name], other.tokens.groups[o.name], weight) for o in chosen}
+        picture = Case(one.model, replace(one.tokens, groups=groups)).picture(chosen)
+    else:
+        picture = Blend(one, other, organs).picture(weight)
+    return replace(picture, sources=one.tokens.sources + other.tokens.sources)
+
+
+def _common(first: Case, second: Case, names: str | Sequence[str]) -> list[Organ]:
+    if first.model.description.modality != second.model.description.modality:
+        raise InputError("A CT cannot be blended with an MR. Give two scans of one modality.")
+    if first.tokens.model != second.tokens.model:
+        raise InputError("These cases were encoded by different models. Give the scans, or encode both with one model.")
+    ours, theirs = signatures_of(first, names, "the first scan"), signatures_of(second, names, "the second scan")
+    if organs := [organ for organ in ours if organ in theirs]:
+        return organs
+    raise InputError("The two scans show no organ in common. Give two scans of one region.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Shape:
+    layer: Layer
+    grid: Grid  # of the layer
+    centre: np.ndarray  # this and the rest along (k, j, i), in the layer's voxels
+    spread: np.ndarray
+    ends: np.ndarray  # (2, 3): the lowest and the highest index, in spreads from the centre
+
+    @classmethod
+    def of(cls, case: Case, organ: Organ) -> "_Shape":
+        layer = case.layer(organ)
+        assert layer
+        points = np.argwhere(layer.occupancy > case.model.description.thresholds["direct"])
+        centre, spread = points.mean(0), np.maximum(points.std(0), 0.5)
+        ends = (np.array([points.min(0), points.max(0)]) - centre) / spread
+        return cls(layer, case.tokens.grid.crop(layer.frame), centre, spread, ends)
+
+
+class _Pair:
+    """One organ of both cases on the first's voxels, the second stretched to the same centre and spread."""
+
+    def __init__(self, first: Case, second: Case, organ: Organ) -> None:
+        self._shapes = ours, theirs = _Shape.of(first, organ), _Shape.of(second, organ)
+        self._start = np.floor(np.minimum(ours.ends[0], theirs.ends[0]) * ours.spread + ours.centre) - _MARGIN
+        stop = np.ceil(np.maximum(ours.ends[1], theirs.ends[1]) * ours.spread + ours.centre) + _MARGIN + 1
+        self._size = tuple(int(size) for size in stop - self._start)
+        draw = first.model.description.thresholds["draw"]
+        self._draw, self._voxel = draw, float(ours.grid.spacing.max())
+        self._fields = [self._decoded(shape, self._lattice(shape, shape.spread)) for shape in self._shapes]
+
+    def grid(self, weight: float) -> Grid:
+        ours, theirs = self._shapes
+        return self._lattice(ours, ours.spread ** (1 - weight) * theirs.spread**weight)
+
+    def layer(self, weight: float) -> Layer:
+        (depth, trust, mean, detail), (other_depth, other_trust, other_mean, other_detail) = self._fields
+        occupancy = np.clip(self._draw + ((1 - weight) * depth + weight * other_depth) / self._voxel, 0, 1)
+        share = weight * other_trust
+        share /= share + (1 - weight) * trust
+        texture = detail + share * (other_detail - detail) + (mean + weight * (other_mean - mean))
+        return Layer(tuple(slice(0, size) for size in self._size), occupancy, texture)
+
+    def _lattice(self, shape: _Shape, spread: np.ndarray) -> Grid:
+        """The common voxels, laid over an organ of this spread at ``shape``'s centre."""
+        ours = self._shapes[0]
+        steps, mapping = spread / ours.spread, np.eye(4)
+        mapping[:3, :3] = np.diag(steps[::-1])
+        mapping[:3, 3] = (shape.centre + (self._start - ours.centre) * steps)[::-1]
+        return Grid(self._size, shape.grid.affine @ mapping)
+
+    def _decoded(self, shape: _Shape, lattice: Grid) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
+        """Depth beneath the surface in millimetres, trust in the texture, its mean, and what is left of it."""
+        from scipy import ndimage
+
+        occupancy = resample(Scan(shape.layer.occupancy, shape.grid.affine), lattice, smooth=False)
+        texture = resample(Scan(shape.layer.texture, shape.grid.affine), lattice, SHARP, smooth=False)
+        inside = occupancy > self._draw
+        surface = inside & ~ndimage.binary_erosion(inside)
+        away = ndimage.distance_transform_edt(~surface, self._shapes[0].grid.spacing).astype(np.float32)
+        depth = (occupancy - self._draw) * self._voxel + np.where(inside, away, -np.maximum(away - self._voxel, 0))
+        mean = float(texture[inside].mean()) if inside.any() else 0.0
+        trust = np.square(np.clip(depth / _RIM_MM + 0.2, 0.01, 1))
+        return depth, trust, mean, np.where(depth > -self._voxel, texture - mean, 0)

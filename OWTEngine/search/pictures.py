@@ -1,0 +1,52 @@
+"""Thumbnails of organs, and the contact sheet of a search."""
+
+from collections.abc import Sequence
+from io import BytesIO
+
+from PIL import Image, ImageDraw, ImageFont
+
+from OWTEngine.inference.case import Case
+from OWTEngine.inference.pictures import grey, plane, sheet
+from OWTEngine.organs import Organ
+from OWTEngine.search.library import signatures_of
+from OWTEngine.search.results import Match
+from OWTEngine.search.signature import field_mm
+
+PIXELS = 128
+_TILE = 224
+_LETTERS = 30  # that fit over a tile
+
+
+def thumbnail(case: Case, organ: Organ, centre: Sequence[float]) -> bytes:
+    """A PNG of the organ's reconstruction: the axial slice through its centre, at one scale for all cases."""
+    picture, png = case.picture([organ], plane(centre, field_mm(organ), PIXELS)), BytesIO()
+    grey(picture.voxels[0], case.tokens.window).convert("L").save(png, "PNG", compress_level=1)
+    return png.getvalue()
+
+
+def contact_sheet(query: Case, matches: Sequence[Match], organs: str | Sequence[str]) -> Image.Image:
+    """A row for each organ: the query, then the matches in order."""
+    rows = []
+    for row, (organ, own) in enumerate(signatures_of(query, organs).items()):
+        tiles = [_tile(f"query: {organ.title}", thumbnail(query, organ, own.centre_ras), own.volume_ml, own.cut_off)]
+        for match in matches:
+            part, entry = match.parts[row], match.entry
+            facts = part.thumbnail, part.volume_ml, part.cut_off, f"distance {part.distance:.3f}", entry.note
+            tiles.append(_tile(f"#{entry.id} {entry.name}", *facts))
+        rows.append(tiles)
+    return sheet(rows)
+
+
+def _tile(
+    caption: str, png: bytes, volume: float, cut_off: Sequence[str], lead: str = "model-generated", note: str = ""
+) -> tuple[str, Image.Image]:
+    tile = Image.open(BytesIO(png)).resize((_TILE, _TILE), Image.Resampling.BICUBIC).convert("RGB")
+    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(13)
+    draw.text((4, 0), f"{lead}, {volume:.0f} mL" + ("\ncut off" if cut_off else ""), "khaki", font)
+    draw.text((4, _TILE - 20), _short(note), "khaki", font)
+    return _short(caption), tile
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.encode(errors="replace").decode().split())
+    return text if len(text) <= _LETTERS else text[: _LETTERS - 3] + "..."

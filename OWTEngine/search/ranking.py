@@ -1,0 +1,66 @@
+"""Distances from one organ to many."""
+
+import numpy as np
+
+from OWTEngine.search.signature import FEATURES, LEVELS, STEPS
+
+_SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
+_UNSEEN = 0.6  # the distance added for a stored organ whose scan shows none of the query
+
+
+class Table:
+    """The stored levels of one organ, (cases, LEVELS, WIDTH), laid out so that a query is a few matrix products."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        cut = levels[..., -1].min(1, initial=1) < 1
+        self._size = len(levels)
+        self._parts = [(np.flatnonzero(rows), _Stack(levels[rows]), slides) for rows, slides in ((~cut, 0), (cut, 1))]
+
+    def distances(self, steps: np.ndarray) -> np.ndarray:
+        """Whole organs meet centre to centre. If either is cut off, they slide head to foot to where they fit best."""
+        distances, cut = np.empty(self._size, np.float32), steps[:, -1].min() < 1
+        for rows, stack, slides in self._parts:
+            if len(rows):
+                squares = _squares(stack, steps, _SLIDES if slides or cut else np.zeros(1, int))
+                distances[rows] = np.sqrt(squares.min(1).clip(0))
+        return distances
+
+
+class _Stack:
+    """Each level's terms, weighted by how much of it was seen."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        features = levels[..., :FEATURES].astype(np.float32)
+        centres, self.seen = levels[..., FEATURES:-1].astype(np.float32), levels[..., -1].astype(np.float32)
+        energy = np.einsum("nlf,nlf->nl", features, features)
+        features *= self.seen[..., None]
+        self.features = features.reshape(len(levels), LEVELS * FEATURES)
+        self.energy = self.seen * energy
+        self.size = self.seen * np.sqrt(energy)
+        self.moments = self.size * centres[..., 0], self.size * centres[..., 1]
+        self.spread = self.size * np.square(centres).sum(-1)
+
+
+def _squares(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
+    """(cases, slides) squared L2 distances over the levels that both show, relative to the two vectors' lengths."""
+    spare = -(-np.abs(slides).max() // STEPS)  # levels that slide off each end of the lattice
+    empty = np.zeros((2, 2 * spare * STEPS, steps.shape[1]), np.float32)
+    empty[..., -1] = steps[[0, -1], -1:]
+    padded = np.concatenate([empty[0], steps, empty[1]])
+    long = padded[slides[:, None] + STEPS // 2 + STEPS * np.arange(spare, LEVELS + 3 * spare)]
+    query = _Stack(long[:, spare : spare + LEVELS])
+    every = long[..., -1] * np.square(long[..., :FEATURES]).sum(-1)
+    query.energy[:, 0] += every[:, :spare].sum(1)
+    query.energy[:, -1] += every[:, spare + LEVELS :].sum(1)
+
+    shown = stored.seen @ query.energy.T
+    lengths = shown + stored.energy @ query.seen.T + 1e-9
+    apart = lengths - 2 * (stored.features @ query.features.T)
+    # How far the levels' centres disagree, once the organs are moved across to where they agree best.
+    lean = stored.spread @ query.size.T + stored.size @ query.spread.T
+    weight = stored.size @ query.size.T + 1e-9
+    for theirs, ours in zip(stored.moments, query.moments, strict=True):
+        lean -= 2 * (theirs @ ours.T) + np.square(theirs @ query.size.T - stored.size @ ours.T) / weight
+    # Without this, the tip of an organ in a chest scan would be near to every query.
+    unseen = 1 - shown / (every.sum(1) + 1e-9)
+    return 2 * (apart + lean) / lengths + np.square(_UNSEEN * unseen)

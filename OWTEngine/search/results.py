@@ -1,0 +1,59 @@
+"""What a library tells of its cases."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int  # never given to another case
+    path: Path | None  # None once another scan has been indexed in its place
+    series: str | None
+    missing: bool  # nothing is at the path now
+    modality: str
+    note: str
+    places: tuple[tuple[Path, str | None], ...] = field(repr=False)  # every path and series that it was found under
+
+    @property
+    def name(self) -> str:
+        """A short name for a caption."""
+        if self.path is None:
+            return f"case {self.id}"
+        return self.path.name + (f" (series {self.series})" if self.series else "")
+
+    def as_json(self) -> dict[str, Any]:
+        path = self.path and str(self.path)
+        return {"id": self.id, "path": path} | {n: getattr(self, n) for n in ("series", "missing", "modality", "note")}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One organ of a match."""
+
+    organ: str
+    distance: float
+    volume_ml: float
+    centre_ras: tuple[float, ...]
+    cut_off: tuple[str, ...]  # the patient's sides at which it runs out of the scan
+    thumbnail: bytes = field(repr=False)  # a PNG of its reconstruction
+
+
+@dataclass(frozen=True)
+class Match:
+    entry: Entry
+    distance: float  # the root mean square of the parts'
+    parts: tuple[Part, ...]  # in the model's order
+
+    @property
+    def volume_ml(self) -> float:
+        return round(sum(part.volume_ml for part in self.parts), 1)
+
+    @property
+    def cut_off(self) -> bool:
+        return any(part.cut_off for part in self.parts)
+
+    def as_json(self) -> dict[str, Any]:
+        organs = [{name: value for name, value in vars(part).items() if name != "thumbnail"} for part in self.parts]
+        facts = {"distance": self.distance, "volume_ml": self.volume_ml, "cut_off": self.cut_off, "organs": organs}
+        return self.entry.as_json() | facts

@@ -1,0 +1,34 @@
+"""The paper's token averaging."""
+
+import numpy as np
+
+from OWTEngine.errors import InputError
+from OWTEngine.tokens.groups import TokenGroup
+
+
+def check_weight(weight: float) -> None:
+    if not 0 <= weight <= 1:
+        raise InputError(f"The weight is {weight}. Give a number from 0 (the first case) to 1 (the second).")
+
+
+def average(first: TokenGroup, second: TokenGroup, weight: float) -> TokenGroup:
+    """``1 - weight`` of the first and ``weight`` of the second, in a frame of a size between theirs, about the first's.
+
+    Both groups come from one model. Their slices or slabs are stretched to one number.
+    """
+    check_weight(weight)
+    frame = []
+    for ours, theirs, multiple in zip(first.frame, second.frame, (1, 2, 2), strict=True):
+        own, other = ours.stop - ours.start, theirs.stop - theirs.start
+        size = own + multiple * round(weight * (other - own) / multiple)  # decoders work at half size in plane
+        start = ours.start + (own - size) // 2
+        frame.append(slice(start, start + size))
+    count = round((frame[0].stop - frame[0].start) * len(first.levels) / (first.frame[0].stop - first.frame[0].start))
+    values = (1 - weight) * _stretch(first.values, max(count, 1)) + weight * _stretch(second.values, max(count, 1))
+    return TokenGroup.quantize(tuple(frame), values)
+
+
+def _stretch(values: np.ndarray, count: int) -> np.ndarray:
+    places = np.clip((np.arange(count) + 0.5) * len(values) / count - 0.5, 0, len(values) - 1)
+    weights = np.maximum(1 - np.abs(places[:, None] - np.arange(len(values))), 0)
+    return np.tensordot(weights.astype(np.float32), values, 1)
