@@ -1,6 +1,7 @@
 """A scan that has been encoded once, and all that can be had from its tokens."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,8 +87,13 @@ def open_case(
 
     ``background=False`` saves time where only direct masks and organs' pictures are wanted.
     """
-    if isinstance(source, str | Path):
-        source = load_tokens(source) if is_token_file(source) else read_scan(source, series, frame)
+    if isinstance(source, str | Path) and is_token_file(source):
+        source = load_tokens(source)
+    elif isinstance(source, str | Path):
+        likely = load_model("ct" if model is None else model)
+        with ThreadPoolExecutor(1) as loader:
+            loader.submit(likely.codec.warm_up)  # if this fails, it fails again when the model is used
+            source = read_scan(source, series, frame)
     if isinstance(source, Tokens):
         return Case(model_of(source, model), source)
     named = None if model is None else load_model(model)

@@ -12,7 +12,7 @@ from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.scan import Box, bounding_box
 from OWTEngine.tokens.groups import TokenGroup
 
-_WINDOW, _OVERLAP = 80, 8  # slices that the encoder sees at once, and those at each end that are context only
+_WINDOW, _OVERLAP = 64, 8  # slices that the encoder sees at once, and those at each end that are context only
 _MARGIN = (1, 3, 3)  # of a frame, in voxels of the share
 _BATCH_PIXELS = 2**18
 _PRECISION = 0.016  # tokens are rounded so that pixels move by less than a third of this, RMS
@@ -36,9 +36,9 @@ class FramedCodec:
         depth, rows, columns = image.shape
         image = np.pad(image, ((0, 0), (0, -rows % options["multiple"][1]), (0, -columns % options["multiple"][2])))
         shares = self._attend(image)[:, :, : (rows + 1) // 2, : (columns + 1) // 2]
-        groups, rest = {}, np.ones_like(shares[:, 0])
+        groups, rest = {}, np.ones_like(shares[0])
         for organ in self._description.organs:
-            if found := self._find(shares[:, organ.label - 1], self._description.least_ml.get(organ.name, 0)):
+            if found := self._find(shares[organ.label - 1], self._description.least_ml.get(organ.name, 0)):
                 box, share = found
                 groups[organ.name] = self._collect(image, box, share, options["lattices"][organ.label])
                 rest[box] -= share
@@ -51,18 +51,26 @@ class FramedCodec:
         return [self._layer(group) for group in groups.values()]
 
     def _attend(self, image: np.ndarray) -> np.ndarray:
-        """Each organ's share, (D, organs, H/2, W/2), from overlapping runs of slices of equal length."""
+        """Each organ's share, (organs, D, H/2, W/2), from overlapping runs of slices, head first."""
         depth, (multiple, rows, columns) = len(image), self._description.options["multiple"]
         runs = max(-(-(depth - 2 * _OVERLAP) // (_WINDOW - 2 * _OVERLAP)), 1)
         length = -(-(depth + 2 * _OVERLAP * (runs - 1)) // (runs * multiple)) * multiple
         starts = np.linspace(0, max(depth - length, 0), runs).round().astype(int)
         seams = [0, *((starts[1:] + starts[:-1] + length) // 2), depth]
-        shares = np.empty((depth, len(self._description.organs), image.shape[1] // 2, image.shape[2] // 2), np.float32)
-        for start, first, last in zip(starts, seams, seams[1:], strict=False):
+        shares = np.zeros((len(self._description.organs), depth, image.shape[1] // 2, image.shape[2] // 2), np.float32)
+        for start, first, last in reversed(list(zip(starts, seams, seams[1:], strict=False))):
             run = image[np.arange(start, start + length).clip(max=depth - 1)]
             blocks = run.reshape(-1, multiple, image.shape[1] // rows, rows, image.shape[2] // columns, columns)
-            shares[first:last] = self._graphs.run("encoder", image=blocks)[0][first - start : last - start]
+            (found,) = self._graphs.run("encoder", image=blocks)
+            shares[:, first:last] = found[first - start : last - start].swapaxes(0, 1)
+            if first and found[: first - start + 1].max() < 0.5 and self._all_seen(shares[:, first:]):
+                break
         return shares
+
+    def _all_seen(self, shares: np.ndarray) -> bool:
+        """Whether every organ is there at a believable size, so that the scan further down can be skipped."""
+        least = [self._description.least_ml.get(organ.name, np.inf) for organ in self._description.organs]
+        return bool((np.count_nonzero(shares > 0.9, (1, 2, 3)) * self._spacing.prod() / 1000 > least).all())
 
     def _find(self, share: np.ndarray, least_ml: float) -> tuple[Box, np.ndarray] | None:
         """An organ's frame and its share there without stray islands; None if it is too small or too faint to trust."""

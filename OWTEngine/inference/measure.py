@@ -8,6 +8,7 @@ import numpy as np
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.layers import Layer
 from OWTEngine.organs import Organ
+from OWTEngine.scans.body import MARGIN_MM
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 
 GOOD, FAIR = 0.9, 0.8  # the least quality for each mark
@@ -56,7 +57,7 @@ def _measure(case: Case, mask: Scan, organ: Organ) -> Measurement:
         mean_intensity=float(f"{values[inside].mean(dtype=float):.4g}"),
         length_mm=round(_length(inside[tight], part), 1),
         centre_ras=tuple(centre.round(1).tolist()),
-        cut_off=_cut_off(grid, [(b.start + t.start, b.start + t.stop) for b, t in zip(box, tight, strict=True)]),
+        cut_off=_cut_off(part.crop(tight), grid, case.tokens.grid),
         quality=round(score, 3),
         mark="not measured" if organ.name in case.model.description.unmeasured and mark != "poor" else mark,
     )
@@ -76,10 +77,15 @@ def _length(inside: np.ndarray, grid: Grid) -> float:
     return float(np.ptp(np.argwhere(inside) @ rise) + np.abs(rise).max())
 
 
-def _cut_off(grid: Grid, ends: list[tuple[int, int]]) -> tuple[str, ...]:
-    sides = []
-    for (start, stop), size, step in zip(ends, grid.shape, grid.affine[:3, 2::-1].T, strict=True):
-        axis = int(np.abs(step).argmax())
-        names = _SIDES[axis] if step[axis] > 0 else _SIDES[axis][::-1]
-        sides += [name for name, touches in zip(names, (start == 0, stop == size), strict=True) if touches]
-    return tuple(sides)
+def _cut_off(organ: Grid, scan: Grid, body: Grid) -> tuple[str, ...]:
+    """Where the organ's box reaches the scan's edge, or the body's: a scan may be padded with air."""
+    sides = set()
+    for grid, slack in ((scan, np.zeros(3)), (body, np.array([0, MARGIN_MM + 1, MARGIN_MM + 1]))):
+        corners = grid.to_index(organ.corners(0.5))
+        reach = 0.1 + slack / grid.spacing
+        ends = zip(corners.min(0) < reach, corners.max(0) > np.array(grid.shape) - 1 - reach, strict=True)
+        for touches, step in zip(ends, grid.affine[:3, 2::-1].T, strict=True):
+            axis = int(np.abs(step).argmax())
+            names = _SIDES[axis] if step[axis] > 0 else _SIDES[axis][::-1]
+            sides |= {name for name, touch in zip(names, touches, strict=True) if touch}
+    return tuple(sorted(sides))

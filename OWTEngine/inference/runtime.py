@@ -37,8 +37,15 @@ def _session(content: bytes) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+    options.intra_op_num_threads = _threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
     options.enable_mem_pattern = False  # no two scans have one shape
     providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
     return onnxruntime.InferenceSession(content, options, providers=providers)
+
+
+def _threads() -> int:
+    """ONNX Runtime's own default counts cores that this process may not use."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(asked)
+    return min(len(os.sched_getaffinity(0)), 8) if hasattr(os, "sched_getaffinity") else 0

@@ -10,7 +10,7 @@ from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
 Window = tuple[float, float]
 _THINNEST_MM = 12  # the table, cables and blankets are thinner
-_MARGIN_MM = 6
+MARGIN_MM = 6
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,10 @@ def prepare(scan: Scan, framing: Framing) -> tuple[Scan, Window]:
     low, high = window = framing.window or _percentile_window(scan.voxels, framing.percentile)
     air = min(low + 0.03 * (high - low), -117) if framing.window else low + 0.08 * (high - low)
     air = max(air, float(scan.voxels[::2, ::4, ::4].min()) + 1) if framing.window else air
-    body = scan.grid.crop(_body_box(scan, air))
-    grid = _upright(body, framing)
-    voxels = np.clip(resample(scan, grid, SHARP, window), 0, 1, order="C")
+    body, filled = _boxes(scan, air)
+    grid = _upright(scan.grid.crop(body), framing)
+    unpadded = Scan(scan.voxels[filled], scan.grid.crop(filled).affine)
+    voxels = np.clip(resample(unpadded, grid, SHARP, window), 0, 1, order="C")
     return Scan(voxels, grid.affine, scan.modality), window
 
 
@@ -44,40 +45,38 @@ def _percentile_window(voxels: np.ndarray, percentile: float) -> Window:
     return low, float(np.percentile(signal[signal >= low + (signal.mean() - low) / 2], percentile))
 
 
-def _body_box(scan: Scan, air: float) -> Box:
-    """The box round what is denser than air and thicker than the table. Flips and padding do not move it."""
+def _boxes(scan: Scan, air: float) -> tuple[Box, Box]:
+    """The box round the body, which is thicker than the table, and the box round all that is denser than air.
+
+    Flips and padding move neither.
+    """
     spacing = scan.grid.spacing
     axis = int(np.abs(scan.affine[2, 2::-1] / spacing).argmax())  # head to foot
-    stride = max(int(2 / spacing[axis]), 1)
     slices = np.moveaxis(scan.voxels, axis, 0)
-    level = int(np.floor(air)) if np.issubdtype(slices.dtype, np.integer) else air
-    along = bounding_box(slices.max((1, 2)) > level)
-    if along is None:
-        return tuple(slice(0, size) for size in scan.voxels.shape)
-    shadow = slices[along][::stride].max(0) > level
+    shadow = slices.max(0) > air
+    along, filled = bounding_box(slices.max((1, 2)) > air), bounding_box(shadow)
+    if along is None or filled is None:
+        whole = tuple(slice(0, size) for size in scan.voxels.shape)
+        return whole, whole
     widths = [max(round(_THINNEST_MM / mm), 1) for mm in np.delete(spacing, axis)]
-    solid = shadow
     for side, width in enumerate(widths):
-        if width <= solid.shape[side]:
-            solid = sliding_window_view(solid, width, side).all(-1)
-    across = bounding_box(solid)
-    if across is None:
-        box = [slice(0, size) for size in shadow.shape]
-    else:
-        margins = [round(_MARGIN_MM / mm) for mm in np.delete(spacing, axis)]
-        box = [
+        if width <= shadow.shape[side]:
+            shadow = sliding_window_view(shadow, width, side).all(-1)
+    body = filled
+    if solid := bounding_box(shadow):
+        margins = [round(MARGIN_MM / mm) for mm in np.delete(spacing, axis)]
+        body = tuple(
             slice(side.start - margin, side.stop + width - 1 + margin)
-            for side, width, margin in zip(across, widths, margins, strict=True)
-        ]
-    box.insert(axis, along[0])
-    return tuple(box)
+            for side, width, margin in zip(solid, widths, margins, strict=True)
+        )
+    return body[:axis] + along + body[axis:], filled[:axis] + along + filled[axis:]
 
 
 def _upright(body: Grid, framing: Framing) -> Grid:
     """A grid that starts on a voxel of the body's box, so that equal spacings need no interpolation."""
     flip = np.array([-1, -1, 1])
     corners, step = body.corners() * flip, np.array(framing.spacing[::-1])  # in LPS
-    start, size = corners.min(0), np.ceil(np.ptp(corners, axis=0) / step - 0.01).astype(int) + 1
+    start, size = corners.min(0), (np.ptp(corners, axis=0) / step + 1.499).astype(int)
     if framing.field:
         field = np.array(framing.field[::-1])
         start[:2] += (size[:2] - field) // 2 * step[:2]

@@ -48,10 +48,9 @@ def _check_doubts(scan: Scan, sample: np.ndarray) -> None:
     lowest, highest = sample.min(), sample.max()
     body = sample[sample >= sample[sample > lowest].mean()] - lowest
     first, middle, third = np.percentile(body, [25, 50, 75])
-    scaled = highest <= 1.001 or lowest < -0.2 * (highest - lowest) or scan.voxels.max() == 255
-    windowed = np.mean(body == body.max()) > 0.005  # bone lies above a CT's window
+    scaled = highest <= 1.001 or lowest < -0.2 * (highest - lowest) or 254 <= scan.voxels.max() <= 256
     even = third - first < 0.2 * middle  # measured from air, a CT's soft tissues are all alike
-    if scaled or windowed or even:
+    if scaled or even:
         raise InputError(
             f"The values run from {lowest:g} to {highest:g} and look like a CT that was rescaled. "
             f"Give the original CT, in Hounsfield units. {_IF_MRI}"

@@ -25,7 +25,9 @@ def export_framed(network: FramedOWT, folder: Path) -> dict[str, Any]:
     def attend(blocks: Tensor) -> Tensor:
         """The image, with each axis split into (count, multiple), to the organs' shares (D, organs, H/2, W/2)."""
         image = blocks.flatten(4).flatten(2, 3).flatten(0, 1)[:, None]
-        return head(flat(4 * image - 1)).softmax(1)[:, 1 : network.groups]
+        logits = head(flat(4 * image - 1))
+        powers = (logits - logits.amax(1, keepdim=True)).exp()  # ONNX Runtime's softmax is slow across channels
+        return powers[:, 1 : network.groups] / powers.sum(1, keepdim=True)
 
     def collect(image: Tensor, share: Tensor, lattice: Tensor) -> Tensor:
         return network.collector(image, share, (lattice.shape[0], lattice.shape[1]))

@@ -1,0 +1,33 @@
+"""The bundled models on held-out real scans."""
+
+import numpy as np
+import pytest
+
+from OWTEngine import read_scan, segment
+from OWTEngine.evaluation.metrics import dice
+from Testing.shared import DATA, needs_data
+
+pytestmark = needs_data
+
+
+@pytest.mark.parametrize(
+    ("pattern", "groups", "least"),
+    [
+        ("ct/test/*", [[1], [2, 3], [4], [5]], 0.90),
+        ("mr/test/*", [[1], [2, 3], [4]], 0.90),
+        ("ct_other/chaos_liver_only", [[1]], 0.94),
+        ("ct_other/totalseg_s0009", [[1]], 0.88),
+        ("ct_other/totalseg_s0009", [[2, 3]], 0.88),
+    ],
+)
+def test_mean_dice(pattern, groups, least):
+    scores = []
+    for image in DATA.glob(f"{pattern}_image.nii.gz"):
+        mask, truth = segment(image).mask.voxels, read_scan(str(image).replace("_image", "_label")).voxels
+        scores += [dice(np.isin(mask, group), np.isin(truth, group)) for group in groups]
+    assert np.mean(scores) >= least
+
+
+@pytest.mark.parametrize("name", ["acrin001_chest", "totalseg_s0521_neck"])
+def test_other_body_parts_give_no_organs(name):
+    assert not segment(DATA / f"no_organs/{name}_image.nii.gz").mask.voxels.any()
