@@ -1,5 +1,7 @@
 """LPIPS, for the training loss and for evaluation. The only part of evaluation that needs torch."""
 
+import hashlib
+import io
 import warnings
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from OWTEngine.errors import InputError
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights, on which LPIPS was calibrated
 _FILE = "model.safetensors"
+_HEADS_SHA256 = "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
 _SMALLEST = 16  # pixels; VGG halves a picture four times
 
 
@@ -35,8 +38,7 @@ def load_lpips(folder: Path | None = None) -> nn.Module:
         model.net.load_state_dict(trunk, assign=True)
     except (OSError, SafetensorError, RuntimeError) as error:
         raise InputError(f"{path} is missing or is not VGG-16. Give a folder with the {_FILE} of {VGG}.") from error
-    heads = torch.load(Path(lpips.__file__).parent / "weights" / "v0.1" / "vgg.pth", "cpu", weights_only=True)
-    model.load_state_dict(heads, strict=False, assign=True)
+    model.load_state_dict(_heads(Path(lpips.__file__).parent), strict=False, assign=True)
     return model.float().eval().requires_grad_(False)
 
 
@@ -48,6 +50,14 @@ def distances(model: nn.Module, one: np.ndarray, other: np.ndarray) -> list[floa
     with torch.inference_mode():
         pairs = zip(first.split(4), second.split(4), strict=True)
         return [value for a, b in pairs for value in model(a, b, normalize=True).flatten().tolist()]
+
+
+def _heads(package: Path) -> dict[str, torch.Tensor]:
+    """The package's own linear layers. Their file is too old for ``weights_only``, so only the known bytes are read."""
+    content = (package / "weights" / "v0.1" / "vgg.pth").read_bytes()
+    if hashlib.sha256(content).hexdigest() != _HEADS_SHA256:
+        raise InputError("The lpips package holds other weights than were published. Reinstall lpips 0.1.4.")
+    return torch.load(io.BytesIO(content), "cpu", weights_only=False)
 
 
 def _download() -> Path:

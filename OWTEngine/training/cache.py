@@ -85,7 +85,7 @@ def _store(case: Case, preset: Preset, folder: Path) -> Path:
 def _volume(case: Case, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
     scan = read_scan(case.image)
     labels = read_labels(case, scan.grid)
-    modality = guess_modality(scan) if preset.augmentation.from_ct else preset.modality
+    modality = guess_modality(scan, preset.modality) if preset.augmentation.from_ct else preset.modality
     image, _ = prepare(
         scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
     )

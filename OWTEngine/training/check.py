@@ -40,17 +40,19 @@ def for_each(function: Callable[[Case], _Result], cases: Sequence[Case], title: 
 def check_cases(
     cases: Sequence[Case],
     organs: Organs,
-    modalities: Collection[str] = (),
+    modalities: Sequence[str] = (),
     held_out: Sequence[Case] = (),
     cache: Path | None = None,
 ) -> list[str]:
     """Raise one ``InputError`` that names every faulty case. Otherwise return what the user should know.
 
     The cases may come from several data sets. ``organs`` are the wanted ones, with their values in data sets that
-    name none; ``modalities``, if given, are the allowed ones. With ``cache``, unchanged files are not read again.
+    name none; ``modalities``, if given, are the allowed ones, the likeliest first. With ``cache``, unchanged
+    files are not read again.
     """
     everything = [*cases, *held_out]
-    results = for_each(lambda case: _inspect(case, organs, cache), everything, "Checking")
+    expected = modalities[0] if modalities else None
+    results = for_each(lambda case: _inspect(case, organs, expected, cache), everything, "Checking")
     sets = list(dict.fromkeys(case.data_set for case in everything))
     titles = [f"{case.name} in {case.data_set}" if len(sets) > 1 else case.name for case in everything]
     faults = {n: [result] for n, result in enumerate(results) if isinstance(result, str)}
@@ -86,7 +88,7 @@ def _faults(
     case: Case, facts: _Facts, organs: Organs, modalities: Collection[str], counts: Counter[int], total: int
 ) -> Iterator[str]:
     if modalities and facts.modality not in modalities:
-        yield f"It reads as {facts.modality}. Give {' or '.join(modalities)} (CT in Hounsfield units)."
+        yield f"It reads as {facts.modality}. Give {' or '.join(modalities)}."
     listed = {value for values in (organs if case.organs is None else case.organs).values() for value in values}
     unknown = [value for value in facts.values if value not in listed]
     if case.organs is None:
@@ -132,18 +134,18 @@ def _coverage(members: Sequence[tuple[Case, _Facts]], organs: Organs) -> tuple[b
     return bool(filled), remarks
 
 
-def _inspect(case: Case, organs: Organs, cache: Path | None) -> _Facts | str:
+def _inspect(case: Case, organs: Organs, expected: str | None, cache: Path | None) -> _Facts | str:
     """The facts, or why the case cannot be read."""
     for kind, path in (("labels", case.label), ("scan", case.image)):
         if not path.exists():
             return f"It has no {kind}. Add {path}, or remove the case."
     wanted = sorted({value for values in match(organs, case.organs).values() for value in values})
-    name = hashlib.sha256(repr((VERSION, case.stamp(), wanted)).encode()).hexdigest()[:20]
+    name = hashlib.sha256(repr((VERSION, case.stamp(), wanted, expected)).encode()).hexdigest()[:20]
     stored = cache / f"{name}-check.json" if cache else None
     if stored and stored.exists():
         return _Facts(**json.loads(stored.read_bytes()))
     try:
-        facts = _read_facts(case, wanted)
+        facts = _read_facts(case, wanted, expected)
     except InputError as error:
         return str(error)
     if stored:
@@ -152,13 +154,13 @@ def _inspect(case: Case, organs: Organs, cache: Path | None) -> _Facts | str:
     return facts
 
 
-def _read_facts(case: Case, wanted: list[int]) -> _Facts:
+def _read_facts(case: Case, wanted: list[int], expected: str | None) -> _Facts:
     if case.is_picture:
         voxels, labels = read_picture(case)
         modality, content = "RGB", voxels.tobytes()
     else:
         scan = read_scan(case.image)
-        labels, modality, content = read_labels(case, scan.grid), guess_modality(scan), _profiles(scan.voxels)
+        labels, modality, content = read_labels(case, scan.grid), guess_modality(scan, expected), _profiles(scan.voxels)
     values = labels.values() if labels.values else [value for value in wanted if labels.mask([value]).any()]
     return _Facts(modality, hashlib.sha256(content).hexdigest(), values)
 
