@@ -1,17 +1,33 @@
 """The state of a run, as one safetensors file: written atomically, read without running code."""
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
+from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
+from OWTEngine.training.preset import Preset
 
 VERSION = 1
+# These suit a run to its machine or describe it, and may change when it carries on.
+_FREE = (
+    "version",
+    "card.",
+    "loss.lpips_folder",
+    "schedule.accumulate",
+    "schedule.bf16",
+    "schedule.checkpoint_minutes",
+    "schedule.validations",
+    "schedule.validation_samples",
+)
 
 
 @dataclass
@@ -20,26 +36,64 @@ class Position:
     seconds: float = 0.0
 
 
+def settings(preset: Preset) -> dict[str, Any]:
+    """All of a preset that decides the weights, by dotted key."""
+    flat: dict[str, Any] = {}
+    for section, value in preset.table().items():
+        if section in ("organs", "extra_labels"):
+            flat[section] = [list(item) for item in value.items()]  # their order matters
+        else:
+            flat |= {f"{section}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {section: value}
+    return {key: value for key, value in flat.items() if not key.startswith(_FREE)}
+
+
+def check_origin(path: Path, origin: Mapping[str, Any]) -> None:
+    """Refuse to carry on a run that began with another "preset" or "data", whichever ``origin`` holds."""
+    if not path.exists():
+        return
+    with _opened(path) as file:
+        began = json.loads(file.metadata().get("origin", "{}"))
+    for part in sorted(began.keys() & origin.keys(), reverse=True):
+        old, new = began[part], origin[part]
+        if changed := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+            raise InputError(
+                f"{path.parent} holds a run with {'another preset' if part == 'preset' else 'other data'} (changed: "
+                f"{', '.join(changed)}). Give what it began with, or choose a new folder for this run."
+            )
+
+
+def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], metadata: dict[str, str]) -> None:
+    """Python does the writing, so that a full disk is an ``OSError`` and the file gets the usual permissions."""
+    with path.open("wb") as file:
+        file.write(save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata))
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def save_checkpoint(
-    path: Path, network: torch.nn.Module, optimizers: Sequence[torch.optim.Optimizer], position: Position
+    path: Path,
+    network: torch.nn.Module,
+    optimizers: Sequence[torch.optim.Optimizer],
+    position: Position,
+    origin: Mapping[str, Any],
 ) -> None:
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
     for number, optimizer in enumerate(optimizers):
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{number}/{index}/{name}": value for name, value in state.items()}
+    metadata = {"version": str(VERSION), "position": json.dumps(asdict(position)), "origin": json.dumps(origin)}
     with atomic(path) as scratch:
-        save_file(
-            {name: value.contiguous() for name, value in tensors.items()},
-            scratch,
-            {"version": str(VERSION), "position": json.dumps(asdict(position))},
-        )
+        write_tensors(scratch, tensors, metadata)
 
 
 def load_checkpoint(path: Path, network: torch.nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> Position:
-    with safe_open(path, "pt") as file:
+    with _opened(path) as file:
         position = Position(**json.loads(file.metadata()["position"]))
-        tensors = {tuple(name.split("/")): file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    network.load_state_dict({key[1]: value for key, value in tensors.items() if key[0] == "network"})
+        tensors = {tuple(name.split("/")): file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    weights = {key[1]: value for key, value in tensors.items() if key[0] == "network"}
+    if {name: w.shape for name, w in weights.items()} != {name: w.shape for name, w in network.state_dict().items()}:
+        raise InputError(f"{path} holds another network. Give the run's own preset, or choose a new folder.")
+    network.load_state_dict(weights)
     for number, optimizer in enumerate(optimizers):
         state: dict[int, dict[str, torch.Tensor]] = {}
         for key, value in tensors.items():
@@ -47,3 +101,14 @@ def load_checkpoint(path: Path, network: torch.nn.Module, optimizers: Sequence[t
                 state.setdefault(int(key[2]), {})[key[3]] = value
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
     return position
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, "pt") as file:
+            if int(file.metadata()["version"]) > VERSION:
+                raise InputError(f"{path} was written by a newer OWTEngine. Upgrade OWTEngine to carry on.")
+            yield file
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The checkpoint {path} is damaged. Restore a copy, or remove it to start again.") from error

@@ -1,75 +1,221 @@
 """The one training loop."""
 
+import math
+import signal
+import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import PartialState
+from torch import Tensor, nn
+from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from OWTEngine.training.cache import Prepared, prepare_data_set
-from OWTEngine.training.cases import find_cases
+from OWTEngine.errors import InputError
 from OWTEngine.training.checkpoint import Position, load_checkpoint, save_checkpoint
-from OWTEngine.training.methods import METHODS, Method
+from OWTEngine.training.data import Split, make_sampler
+from OWTEngine.training.methods import Method
 from OWTEngine.training.optimizers import learning_rate, make_optimizers
-from OWTEngine.training.preset import Preset
-from OWTEngine.training.samples import draw_batch
+from OWTEngine.training.preset import Preset, Schedule
+from OWTEngine.training.processes import several, share_norms, sum_gradients, summed
+from OWTEngine.training.samples import Batch, Sampler
+from OWTEngine.training.slices import Slices
+from OWTEngine.training.validation import Scores, validate
 
-CHECKPOINT_SECONDS = 120
-
-
-def train(data: Sequence[Path], run: Path, preset: Preset) -> Path:
-    """Train on the data sets, carrying on from the run's checkpoint if it has one. Returns the model folder."""
-    accelerator = Accelerator(
-        mixed_precision="bf16" if preset.schedule.bf16 else "no",
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
-    )
-    with accelerator.main_process_first():
-        cases = [case for folder in data for case in prepare_data_set(find_cases(folder), preset, run / "cache")]
-    torch.manual_seed(preset.schedule.seed)
-    torch.set_flush_denormal(True)
-    method = METHODS[preset.method](preset)
-    _optimize(accelerator, method, cases, preset, run / "checkpoint.safetensors")
-    if accelerator.is_main_process:
-        from OWTEngine.training.export import export_model
-
-        export_model(method.cpu().eval(), preset, run / "model")
-    return run / "model"
+CHECKPOINT = "checkpoint.safetensors"
+_CURVE_POINTS = 2000
+_WATCHED_SAMPLES = 8  # of the training cases, where none are held out
 
 
-def _optimize(
-    accelerator: Accelerator, method: Method, cases: list[Prepared], preset: Preset, checkpoint: Path
-) -> None:
-    schedule = preset.schedule
-    optimizers = make_optimizers(method.to(accelerator.device).network, schedule)
-    position = load_checkpoint(checkpoint, method.network, optimizers) if checkpoint.exists() else Position()
-    model = accelerator.prepare(method)
-    places = range(schedule.batch)[accelerator.process_index :: accelerator.num_processes]
-    started, saved = time.monotonic() - position.seconds, position.seconds
-    with tqdm(desc="Training", total=schedule.steps, initial=position.step, mininterval=2) as bar:
-        while True:
-            hurry = position.seconds / 60 / schedule.minutes if schedule.minutes else 0
-            progress = max((position.step + 0.5) / schedule.steps, hurry)
-            if progress >= 1:
-                break
-            for module in method.modules():
-                if isinstance(module, torch.nn.BatchNorm3d):
-                    module.train(progress < schedule.freeze_norms)
-            losses = model(draw_batch(cases, preset, position.step, places, accelerator.device))
-            accelerator.backward(sum(losses.values()))
-            if schedule.clip:
-                accelerator.clip_grad_norm_(method.parameters(), schedule.clip)
-            for optimizer in optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] = learning_rate(schedule, progress)
-                optimizer.step()
-                optimizer.zero_grad()
-            position = Position(position.step + 1, time.monotonic() - started)
-            bar.set_postfix({name: f"{value.item():.3f}" for name, value in losses.items()}, refresh=False)
-            bar.update()
-            if position.seconds - saved > CHECKPOINT_SECONDS and accelerator.is_main_process:
-                save_checkpoint(checkpoint, method.network, optimizers, position)
-                saved = position.seconds
-    if accelerator.is_main_process:
-        save_checkpoint(checkpoint, method.network, optimizers, position)
+class Stopped(Exception):
+    """A signal ended the run, and its checkpoint was saved."""
+
+    def __init__(self, number: int, step: int) -> None:
+        super().__init__(f"Stopped after step {step}, which is saved. Run the same command to carry on.")
+        self.signal = number
+
+
+class Loop:
+    """Every process runs one. They take the same decisions, since each rests on a sum over all of them."""
+
+    def __init__(
+        self, method: Method, split: Split, preset: Preset, run: Path, origin: Mapping[str, Any], state: PartialState
+    ) -> None:
+        self.method, self.split, self.preset, self.run, self.origin = method, split, preset, run, origin
+        self.schedule, self.device, self.main = preset.schedule, state.device, state.is_main_process
+        self.places = own_places(self.schedule, state)
+        self.sampler = make_sampler(split.training, preset)
+        inputs = len(self.sampler) if isinstance(self.sampler, Slices) else 0
+        self.steps = self.schedule.steps or math.ceil(self.schedule.epochs * inputs / self.schedule.batch)
+        self.bf16 = self.schedule.bf16 and has_bf16(self.device)
+        share_norms(method.network)
+        self.optimizers = make_optimizers(method.to(self.device).network, self.schedule)
+        self.norms = [m for m in method.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm)]
+        self.position = Position()
+        if (run / CHECKPOINT).exists():
+            self.position = load_checkpoint(run / CHECKPOINT, method.network, self.optimizers)
+        if self._sum([self.position.step])[0] != self.position.step * state.num_processes:
+            raise InputError(f"The machines see different runs in {run}. Put it on a file system that they share.")
+
+    @property
+    def progress(self) -> float:
+        hurry = self.position.seconds / 60 / self.schedule.minutes if self.schedule.minutes else 0
+        return max(self.position.step / self.steps, hurry)
+
+    def finish(self) -> Scores | None:
+        """Train to the end of the schedule. The main process gets the last validation."""
+        if not self.main:
+            self._train(None)
+            return None
+        with closing(SummaryWriter(self.run / "tensorboard", purge_step=self.position.step + 1)) as board:
+            self._train(board)
+            return self._validate(board)
+
+    def step(self, batches: Sequence[Batch]) -> dict[str, float]:
+        """One optimizer step on this process's parts of a batch. Returns the whole batch's losses."""
+        schedule, parameters = self.schedule, list(self.method.network.parameters())
+        progress = min(max((self.position.step + 0.5) / self.steps, self.progress), 1)
+        for norm in self.norms:
+            norm.train(progress < schedule.freeze_norms)
+        sums: dict[str, Tensor] = {}
+        for batch in batches:
+            with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+                losses = self.method(batch)
+            weight = len(batch.image) / schedule.batch
+            (weight * torch.stack(list(losses.values())).sum()).backward()
+            sums = {name: sums.get(name, 0) + weight * value.detach() for name, value in losses.items()}
+        sum_gradients(parameters)
+        length = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
+        *values, _ = numbers = summed(torch.stack([*sums.values(), length])).tolist()
+        if not all(map(math.isfinite, numbers)):
+            raise InputError(
+                f"The loss or its gradient is not finite at step {self.position.step + 1}; the last checkpoint is "
+                "intact. Start a new run with a lower learning rate, or carry on with --set schedule.bf16=false."
+            )
+        if schedule.clip:
+            nn.utils.clip_grads_with_norm_(parameters, schedule.clip, length)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate(schedule, progress)
+            optimizer.step()
+            optimizer.zero_grad()
+        self.position.step += 1
+        return dict(zip(sums, values, strict=True))
+
+    def _train(self, board: SummaryWriter | None) -> None:
+        position, schedule = self.position, self.schedule
+        started, saved = time.monotonic() - position.seconds, position.seconds
+        recent: list[dict[str, float]] = []
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        with (
+            _signals() as received,
+            closing(_batches(self.sampler, position.step, self.places, self.device)) as batches,
+            tqdm(
+                desc="Training", total=1.0, initial=min(self.progress, 1), bar_format=layout, smoothing=0.05,
+                mininterval=1 if sys.stderr.isatty() else 30, disable=not self.main,
+            ) as bar,
+        ):  # fmt: skip
+            while (before := self.progress) < 1:
+                recent.append(self.step(next(batches)))
+                position.seconds, stop = self._sum([(time.monotonic() - started) * self.main, bool(received)])
+                bar.set_postfix_str(f"step {position.step}, loss {sum(recent[-1].values()):.4g}", refresh=False)
+                bar.update(min(self.progress, 1) - bar.n)
+                due = position.seconds - saved >= 60 * schedule.checkpoint_minutes
+                if self.main and (due or stop or self.progress >= 1):
+                    save_checkpoint(self.run / CHECKPOINT, self.method.network, self.optimizers, position, self.origin)
+                    saved = position.seconds
+                if stop:
+                    raise Stopped(received[0] if received else signal.SIGTERM, position.step)
+                if _crossed(before, self.progress, _CURVE_POINTS):
+                    self._plot(board, recent)
+                    recent.clear()
+                if board and _crossed(before, self.progress, schedule.validations) and self.progress < 1:
+                    self._validate(board)
+
+    def _plot(self, board: SummaryWriter | None, losses: Sequence[dict[str, float]]) -> None:
+        if board:
+            for name in losses[0]:
+                board.add_scalar(f"loss/{name}", np.mean([step[name] for step in losses]), self.position.step)
+            board.add_scalar("learning rate", self.optimizers[0].param_groups[0]["lr"], self.position.step)
+
+    def _validate(self, board: SummaryWriter) -> Scores:
+        held_out, step, samples = self.split.held_out, self.position.step, self.schedule.validation_samples
+        title, samples = ("held-out", samples) if held_out else ("training", min(samples, _WATCHED_SAMPLES))
+        cases = held_out or self.split.training
+        scores = validate(self.method.eval(), cases, self.preset, samples, len(self.places[0]), self.device)
+        self.method.train()
+        for kind, values in (("loss", scores.losses), ("Dice", scores.dice)):
+            for name, value in values.items():
+                board.add_scalar(f"{title} {kind}/{name}", value, step)
+        board.add_image(f"{title} cases", np.asarray(scores.picture), step, dataformats="HWC")
+        tqdm.write(f"Step {step}, {title} cases: {scores}", sys.stderr)
+        return scores
+
+    def _sum(self, values: Sequence[float]) -> list[float]:
+        return summed(torch.tensor(values, dtype=torch.float64, device=self.device)).tolist()
+
+
+def own_places(schedule: Schedule, state: PartialState) -> list[list[int]]:
+    """For each part of a batch, the places that this process takes. The parts are the same for any number of those."""
+    if schedule.batch < (needed := schedule.accumulate * state.num_processes):
+        raise InputError(
+            f"A batch of {schedule.batch} is too small for {state.num_processes} processes and {schedule.accumulate} "
+            f"parts. Use fewer, or --set schedule.batch={needed}."
+        )
+    parts = np.array_split(np.arange(schedule.batch), schedule.accumulate)
+    return [part[state.process_index :: state.num_processes].tolist() for part in parts]
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def _crossed(before: float, after: float, marks: int) -> bool:
+    return int(before * marks) < int(after * marks)
+
+
+def _batches(
+    sampler: Sampler, first: int, places: list[list[int]], device: torch.device
+) -> Generator[list[Batch], None, None]:
+    """Beside a GPU, a thread draws one step ahead."""
+
+    def draw(step: int) -> list[Batch]:
+        return [sampler(step, part, device) for part in places]
+
+    if device.type == "cpu":
+        yield from map(draw, count(first))
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(draw, first)
+        for step in count(first + 1):
+            ready, coming = coming.result(), pool.submit(draw, step)
+            yield ready
+
+
+@contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Note SIGTERM and Ctrl-C, so that the step can end. A second Ctrl-C acts at once."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and received and not several():
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -33,7 +33,7 @@ def save_graph(
             _Call(owner, function).eval(),
             examples,
             input_names=list(inputs),
-            dynamic_shapes=(varying,),
+            dynamic_shapes=(varying,) if any(varying) else None,
             opset_version=20,
             verbose=False,
         )

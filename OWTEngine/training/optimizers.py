@@ -9,7 +9,7 @@ from OWTEngine.training.preset import Schedule
 
 def make_optimizers(network: torch.nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
     """AdamW, without decay on biases and norms. With ``optimizer = "muon"``, Muon takes the convolution kernels."""
-    rate, decay = schedule.learning_rate, schedule.weight_decay
+    rate, decay = peak_rate(schedule), schedule.weight_decay
     taught = {name: value for name, value in network.named_parameters() if value.requires_grad}
     kernels = [taught.pop(name) for name in list(taught) if schedule.optimizer == "muon" and name.endswith(".kernel")]
     groups = [
@@ -22,9 +22,13 @@ def make_optimizers(network: torch.nn.Module, schedule: Schedule) -> list[torch.
     return optimizers
 
 
+def peak_rate(schedule: Schedule) -> float:
+    return schedule.rate_factor * (schedule.learning_rate or schedule.base_learning_rate * schedule.batch / 256)
+
+
 def learning_rate(schedule: Schedule, progress: float) -> float:
     """A linear warm-up, then half a cosine or a straight line to zero."""
     if progress < schedule.warm_up:
-        return schedule.learning_rate * progress / schedule.warm_up
+        return peak_rate(schedule) * progress / schedule.warm_up
     done = (progress - schedule.warm_up) / (1 - schedule.warm_up)
-    return schedule.learning_rate * (1 - done if schedule.decay == "linear" else (1 + math.cos(math.pi * done)) / 2)
+    return peak_rate(schedule) * (1 - done if schedule.decay == "linear" else (1 + math.cos(math.pi * done)) / 2)

@@ -1,6 +1,6 @@
 """Cut training patches from prepared cases. A sample depends on the seed, the step and its place alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,10 @@ class Batch(NamedTuple):
     classes: Tensor  # (batch, D, H, W), indices into Preset.classes
     known: Tensor  # (batch, classes): false where the labels leave a class in the background
     kept: Tensor  # (batch, groups): the token groups that this sample reconstructs
+    seeds: Sequence[int] = ()  # one for each sample, for a method's own draws
+
+
+Sampler = Callable[[int, Sequence[int], torch.device], Batch]  # of a step, places in its batch, and a device
 
 
 def draw_batch(
@@ -37,7 +41,8 @@ def draw_batch(
         vary(patch, case.modality)
         flags = (case.known, select_groups(len(preset.organs) + 1, random))
         samples.append((patch.image[None], patch.classes, *(torch.as_tensor(flag, device=device) for flag in flags)))
-    return Batch(*(torch.stack(column) for column in zip(*samples, strict=True)))
+    image, classes, known, kept = (torch.stack(column) for column in zip(*samples, strict=True))
+    return Batch(image, classes, known, kept)
 
 
 def select_groups(groups: int, random: np.random.Generator) -> np.ndarray:
