@@ -11,6 +11,7 @@ from pathlib import Path
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, open_case
 from OWTEngine.inference.model import Model, load_model
+from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.find import Source, find_scans
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.prefetch import prefetch
@@ -138,7 +139,7 @@ def add_case(store: Store, database: sqlite3.Connection, content: str, case: Cas
 
 
 def _encoding(store: Store, database: sqlite3.Connection, number: int, case: Case, organs: Organs) -> None:
-    model, groups = case.tokens.model, {name: case.tokens.groups[name] for name, *_ in organs}
+    model, groups = case.tokens.model, {name: one for name, one in case.tokens.groups.items() if name != BACKGROUND}
     store.copy_model(case.model.description)
     save_tokens(replace(case.tokens, groups=groups), store.token_file(number, model))
     database.execute("INSERT INTO encodings VALUES (?, ?)", (number, model))

@@ -28,7 +28,7 @@ from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
 _ALL = "all"
-_NEAR_ZERO = 0.02  # a case this near may be the query itself
+_NEAR_ZERO = 0.05  # a case this near may be the query itself
 
 
 class Library:
@@ -46,6 +46,10 @@ class Library:
     def entries(self) -> list[Entry]:
         with self.store.transaction() as database:
             return [_entry(database, case) for (case,) in database.execute("SELECT id FROM cases ORDER BY id")]
+
+    def entry(self, case: int) -> Entry:
+        with self.store.transaction() as database:
+            return _entry(database, case)
 
     def set_notes(self, notes: Mapping[int, str]) -> None:
         """Give cases, by number, a note or a diagnosis: all of them, or none if a number is wrong."""
@@ -71,12 +75,17 @@ class Library:
             )
         return self.store.model(content)
 
-    def encode(self, query: ScanLike | Case, series: str | None = None, frame: int | None = None) -> Case:
-        """The query as the library's model sees it. A case that the same model encoded is returned as it is."""
+    def encode(
+        self, query: ScanLike | Case, series: str | None = None, frame: int | None = None, modality: str | None = None
+    ) -> Case:
+        """The query as the library's model sees it. A case that the same model encoded is returned as it is.
+
+        ``modality`` settles a scan whose values leave it in doubt.
+        """
         if isinstance(query, str | Path):
             query = load_tokens(query) if is_token_file(query) else read_scan(query, series, frame)
         if isinstance(query, Scan):
-            return open_case(query, self.model(guess_modality(query)), background=False)
+            return open_case(query, self.model(modality or guess_modality(query)), background=False)
         if isinstance(query, Case):
             model = self.model(query.model.description.modality)
             if query.tokens.model == model.description.hash:
@@ -110,7 +119,7 @@ class Library:
             matches: list[Match] = []
             for row in np.argsort(-distances if farthest else distances, kind="stable"):
                 number = int(cases[row])
-                if distances[row] < _NEAR_ZERO and _same(self._tokens(number, model), case.tokens):
+                if distances[row] < _NEAR_ZERO and self._is_query(database, number, case):
                     continue
                 parts = (_part(database, number, model, *pair) for pair in zip(signatures, apart[:, row], strict=True))
                 matches.append(Match(_entry(database, number), round(float(distances[row]), 4), tuple(parts)))
@@ -122,11 +131,16 @@ class Library:
         """A case from its stored tokens, with its scan if the file is still there and unchanged."""
         with self.store.transaction() as database:
             entry, places = _entry(database, case), places_of(database, case)
-            (content,) = database.execute("SELECT fingerprint FROM cases WHERE id = ?", (case,)).fetchone()
+            content = _fingerprint_of(database, case)
         model = self.model(entry.modality)
         tokens = self._tokens(case, model.description.hash)
         scan = read_unchanged(places, content) if with_scan else None
         return Case(model, replace(tokens, sources=scan.sources) if scan else tokens, scan)
+
+    def _is_query(self, database: sqlite3.Connection, case: int, query: Case) -> bool:
+        if query.scan:
+            return fingerprint(query.scan) == _fingerprint_of(database, case)
+        return _same(self._tokens(case, query.tokens.model), query.tokens)
 
     def _tokens(self, case: int, model: str) -> Tokens:
         return load_tokens(self.store.token_file(case, model))
@@ -183,8 +197,12 @@ def _entry(database: sqlite3.Connection, case: int) -> Entry:
         raise InputError(f"The library has no case {case}. List its cases to see their numbers.")
     places = places_of(database, case)
     present = [place for place in places if os.path.exists(place[0])]  # noqa: PTH110 (Path.exists can raise)
-    path, series = (present or places or [(None, None)])[0]
+    path, series = (present or places)[0] if places else (None, None)
     return Entry(case, path, series, not present, row[0], row[1], tuple(places))
+
+
+def _fingerprint_of(database: sqlite3.Connection, case: int) -> str:
+    return database.execute("SELECT fingerprint FROM cases WHERE id = ?", (case,)).fetchone()[0]
 
 
 def _part(database: sqlite3.Connection, case: int, model: str, organ: Organ, distance: float) -> Part:

@@ -19,7 +19,7 @@ _LETTERS = 30  # that fit over a tile
 
 def thumbnail(case: Case, organ: Organ, centre: Sequence[float]) -> bytes:
     """A PNG of the organ's reconstruction: the axial slice through its centre, at one scale for all cases."""
-    picture, png = case.picture([organ], plane(centre, field_mm(organ), PIXELS)), BytesIO()
+    picture, png = case.picture([organ], plane(centre, 1.15 * field_mm(organ), PIXELS)), BytesIO()
     grey(picture.voxels[0], case.tokens.window).convert("L").save(png, "PNG", compress_level=1)
     return png.getvalue()
 
@@ -43,10 +43,11 @@ def _tile(
     tile = Image.open(BytesIO(png)).resize((_TILE, _TILE), Image.Resampling.BICUBIC).convert("RGB")
     draw, font = ImageDraw.Draw(tile), ImageFont.load_default(13)
     draw.text((4, 0), f"{lead}, {volume:.0f} mL" + ("\ncut off" if cut_off else ""), "khaki", font)
-    draw.text((4, _TILE - 20), _short(note), "khaki", font)
-    return _short(caption), tile
+    draw.text((4, _TILE - 20), short(note), "khaki", font)
+    return short(caption), tile
 
 
-def _short(text: str) -> str:
+def short(text: str) -> str:
+    """One line that fits over a tile."""
     text = " ".join(text.encode(errors="replace").decode().split())
     return text if len(text) <= _LETTERS else text[: _LETTERS - 3] + "..."

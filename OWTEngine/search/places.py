@@ -44,14 +44,15 @@ def fingerprint(scan: Scan) -> str:
 
 def conceal(source: Source) -> str:
     """The path, with a short digest for each folder or file that is named after the patient in its DICOM header."""
-    names = [] if extension(source.files[0]) else _words(_patient_name(source.files[0]))
+    patient = "" if extension(source.files[0]) else _patient_name(source.files[0])
+    names = _words(patient or "")
 
     def is_named(part: str) -> bool:
         words = _words(part)
         return any(name in words or (len(name.encode()) > 2 and name in "".join(words)) for name in names)
 
     anchor, *parts = Path(_absolute(source.path)).parts
-    return str(Path(anchor, *(_hide(part) if is_named(part) else part for part in parts)))
+    return str(Path(anchor, *(_hide(part) if patient is None or is_named(part) else part for part in parts)))
 
 
 def reveal(stored: str) -> Path:
@@ -77,11 +78,14 @@ def _hide(part: str) -> str:
     return f"<name {_digest(ascii(part))[:8]}>"
 
 
-def _patient_name(file: Path) -> str:
+def _patient_name(file: Path) -> str | None:
+    """None if it cannot be read, and so any part of the path might hold it."""
     import pydicom
 
-    header = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=["PatientName"])
-    return str(header.get("PatientName") or "")
+    with suppress(Exception):  # pydicom has no error type of its own for a damaged header
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=["PatientName"])
+        return str(header.get("PatientName") or "")
+    return None
 
 
 def _words(text: str) -> list[str]:

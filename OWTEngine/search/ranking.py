@@ -5,24 +5,39 @@ import numpy as np
 from OWTEngine.search.signature import FEATURES, LEVELS, STEPS
 
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
-_UNSEEN = 0.6  # the distance added for a stored organ whose scan shows none of the query
+_TYPICAL = 0.6  # distance between two people's organs
+
+
+def is_cut(levels: np.ndarray) -> np.ndarray:
+    """For (..., levels, WIDTH): whether the scan ends within the organ, at the head or the foot."""
+    return levels[..., -1].min(-1) < 1
+
+
+def points(levels: np.ndarray) -> np.ndarray:
+    """Whole organs as rows whose plain L2 distances are close to a ``Table``'s, for a map."""
+    stack = _Stack(levels)
+    length = np.sqrt(stack.energy.sum(1, keepdims=True))
+    return np.hstack([np.hstack([stack.features, *stack.moments]) / length, np.log(length)])
 
 
 class Table:
     """The stored levels of one organ, (cases, LEVELS, WIDTH), laid out so that a query is a few matrix products."""
 
     def __init__(self, levels: np.ndarray) -> None:
-        cut = levels[..., -1].min(1, initial=1) < 1
+        cut = is_cut(levels)
         self._size = len(levels)
         self._parts = [(np.flatnonzero(rows), _Stack(levels[rows]), slides) for rows, slides in ((~cut, 0), (cut, 1))]
 
     def distances(self, steps: np.ndarray) -> np.ndarray:
         """Whole organs meet centre to centre. If either is cut off, they slide head to foot to where they fit best."""
-        distances, cut = np.empty(self._size, np.float32), steps[:, -1].min() < 1
+        distances, cut = np.empty(self._size, np.float32), is_cut(steps)
         for rows, stack, slides in self._parts:
             if len(rows):
-                squares = _squares(stack, steps, _SLIDES if slides or cut else np.zeros(1, int))
-                distances[rows] = np.sqrt(squares.min(1).clip(0))
+                squares, shown = _compare(stack, steps, _SLIDES if slides or cut else np.zeros(1, int))
+                best = np.arange(len(rows)), (squares / (shown + 1e-6)).argmin(1)
+                # The less of the query a stored scan shows, the less it can tell. Otherwise the tip of an organ in
+                # a chest scan would be near to every query.
+                distances[rows] = _TYPICAL * (np.sqrt(squares[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(shown[best])
         return distances
 
 
@@ -41,8 +56,10 @@ class _Stack:
         self.spread = self.size * np.square(centres).sum(-1)
 
 
-def _squares(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
-    """(cases, slides) squared L2 distances over the levels that both show, relative to the two vectors' lengths."""
+def _compare(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two (cases, slides) arrays: the squared L2 distance over the levels that both show, relative to the two
+    vectors' lengths there, and the share of the query that those levels hold.
+    """
     spare = -(-np.abs(slides).max() // STEPS)  # levels that slide off each end of the lattice
     empty = np.zeros((2, 2 * spare * STEPS, steps.shape[1]), np.float32)
     empty[..., -1] = steps[[0, -1], -1:]
@@ -61,6 +78,4 @@ def _squares(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarra
     weight = stored.size @ query.size.T + 1e-9
     for theirs, ours in zip(stored.moments, query.moments, strict=True):
         lean -= 2 * (theirs @ ours.T) + np.square(theirs @ query.size.T - stored.size @ ours.T) / weight
-    # Without this, the tip of an organ in a chest scan would be near to every query.
-    unseen = 1 - shown / (every.sum(1) + 1e-9)
-    return 2 * (apart + lean) / lengths + np.square(_UNSEEN * unseen)
+    return 2 * (apart + lean + 1e-9) / lengths, shown / (every.sum(1) + 1e-9)

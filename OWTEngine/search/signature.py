@@ -6,10 +6,12 @@ rest of the organ.
 """
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from OWTEngine.inference.case import Case
+from OWTEngine.inference.layers import main_part
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Grid, bounding_box
 
@@ -20,7 +22,7 @@ _OTHER_FIELD_MM = 280
 _FREQUENCIES = 8
 _RADII = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES)))
 _OUTLINE, _TEXTURE = _RADII < 7.3, _RADII < 4.1
-_TEXTURE_WEIGHT = 0.5
+_TEXTURE_WEIGHT = 1.5
 _LEAN = 4.0  # the weight of a level's centre, measured in fields
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))  # at the low and high end of R, A and S
 
@@ -41,6 +43,9 @@ class Signature:
         return self.steps[STEPS // 2 :: STEPS]
 
 
+_known: WeakKeyDictionary[Case, dict[Organ, Signature | None]] = WeakKeyDictionary()
+
+
 def field_mm(organ: Organ) -> float:
     """The side of the cube that the lattice fills."""
     return _FIELD_MM.get(organ.name, _OTHER_FIELD_MM)
@@ -48,6 +53,13 @@ def field_mm(organ: Organ) -> float:
 
 def signature_of(case: Case, organ: Organ) -> Signature | None:
     """None for an organ that was not found."""
+    known = _known.setdefault(case, {})
+    if organ not in known:
+        known[organ] = _signature(case, organ)
+    return known[organ]
+
+
+def _signature(case: Case, organ: Organ) -> Signature | None:
     layer = case.layer(organ)
     if layer is None:
         return None
@@ -55,9 +67,12 @@ def signature_of(case: Case, organ: Organ) -> Signature | None:
     inside = layer.occupancy > threshold
     if (box := bounding_box(inside, 1)) is None:
         return None
-    grid, field, inside = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ), inside[box]
-    outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1)
-    middle = _centre(outline.sum((1, 2))), *(_centre(outline.sum((0, axis))) for axis in (2, 1))
+    grid, field = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ)
+    kept = main_part(inside[box], grid.spacing) == inside[box]  # no stray islands, as in a mask
+    inside = inside[box] & kept
+    outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1) * kept
+    shadow = outline.sum(0)
+    middle = _centre(outline.sum((1, 2))), _centre(shadow.sum(1)), _centre(shadow.sum(0))
     heights, *across = (
         ((np.arange(size) - centre) * mm / field).astype(np.float32)
         for size, centre, mm in zip(grid.shape, middle, grid.spacing, strict=True)
@@ -107,14 +122,14 @@ def _cosines(places: np.ndarray) -> np.ndarray:
 
 def _cuts(inside: np.ndarray, own: Grid, *views: Grid) -> dict[str, float]:
     """The sides at which the organ reaches the edge of a view, each with the height from which it is missing."""
-    ends = inside.copy()  # of the organ along each axis; these are few, and one of them touches any edge that it does
-    ends[1:-1, 1:-1, 1:-1] &= ~(inside[2:] & inside[:-2])[:, 1:-1, 1:-1]
-    points = own.to_ras(np.argwhere(ends[:, ::2, ::2]) * (1, 2, 2) if ends[:, ::2, ::2].any() else np.argwhere(ends))
+    ends = inside.copy()  # of each head-to-foot column: few points, yet they reach any edge that the organ does
+    ends[1:-1] &= ~(inside[2:] & inside[:-2])
+    points = own.to_ras(np.column_stack(np.unravel_index(np.flatnonzero(ends), ends.shape)))
     cuts: dict[str, float] = {}
     for view in views:
         for index, size, step in zip(view.to_index(points).T, view.shape, view.affine[:3, 2::-1].T, strict=True):
             axis = int(np.abs(step).argmax())
-            slack = (own.spacing[0] / 2 if axis == 2 else 1.5 * own.spacing[1]) / np.linalg.norm(step)
+            slack = (own.spacing[0] / 2 if axis == 2 else own.spacing[1]) / np.linalg.norm(step)
             sides = _SIDES[axis] if step[axis] > 0 else _SIDES[axis][::-1]
             for side, touching in zip(sides, (index < slack, index > size - 1 - slack), strict=True):
                 if touching.any():
