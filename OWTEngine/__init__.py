@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from OWTEngine.errors import InputError as InputError
+    from OWTEngine.evaluation.run import evaluate as evaluate
     from OWTEngine.inference.api import Segmentation as Segmentation
     from OWTEngine.inference.api import encode as encode
     from OWTEngine.inference.api import reconstruct as reconstruct
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "errors": ["InputError"],
+    "evaluation.run": ["evaluate"],
     "inference.api": ["Segmentation", "encode", "reconstruct", "segment"],
     "inference.batch": ["segment_many"],
     "inference.case": ["open_case"],

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from OWTEngine.cli import scans, train
+from OWTEngine.cli import evaluate, scans, search, train
 from OWTEngine.errors import InputError
 
 
@@ -18,7 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="OWTEngine", description="Organ-wise tokenization of CT and MRI. Research use only.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     scans.add_commands(commands)
+    search.add_commands(commands)
     train.add_commands(commands)
+    evaluate.add_commands(commands)
     try:
         arguments = parser.parse_args(argv)
         return arguments.run(arguments) or 0

@@ -18,7 +18,7 @@ from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.training.cases import Case, named_organs
 from OWTEngine.training.labels import read_labels, read_picture
-from OWTEngine.training.names import Organs, match
+from OWTEngine.training.names import Organs, lesions, match
 
 VERSION = 1
 _THREADS = 4  # each holds a whole scan
@@ -118,9 +118,10 @@ def _coverage(members: Sequence[tuple[Case, _Facts]], organs: Organs) -> tuple[b
                 filled.add(organ)
             else:
                 empty[organ].append(case.name)
-    remarks = []
+    joined = [pair for case, _ in members for pair in lesions(organs, case.organs or ()).items()]
+    remarks = list(dict.fromkeys(f"{organ} includes {', '.join(own)}." for organ, own in joined))
     if missing := [organ for organ in organs if organ not in filled]:
-        remarks.append(f"no case labels {', '.join(missing)}, which is neither taught nor scored there.")
+        remarks.append(f"no case labels {', '.join(missing)}, so that is neither taught nor scored there.")
     for organ in (organ for organ in organs if organ in filled):
         if empty[organ]:
             remarks.append(

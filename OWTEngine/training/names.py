@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
 Organs = Mapping[str, Sequence[int]]  # each organ's label values
 
-_SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
+_SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
+_LETTERS = {"l": "left", "r": "right"}
 _LESIONS = re.compile(r"(cancer|cyst|lesion|mass|nodule|tumou?r)(e?s)?")
 
 
 def _words(name: str) -> tuple[str, list[str]]:
     """The side, if any, and the other words."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    typed = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    # A small letter alone need not be a side: in CelebAMask-HQ, "ear_r" is an earring and "l_lip" the lower lip.
+    paired = "kidney" in name.casefold()
+    words = [_LETTERS.get(word.lower(), word) if word.isupper() or paired else word for word in typed]
+    words = [word.casefold() for word in words]
     sides = [word for word in words if word in _SIDES]
     if len(sides) != 1 or len(words) == 1:
         return "", words
@@ -22,6 +28,7 @@ def _stem(words: Sequence[str]) -> str:
     return "".join(words).rstrip("s")
 
 
+@cache
 def key(name: str) -> tuple[str, str]:
     """The side and the organ, the same for "kidney_left", "Left kidney" and "KidneyL"."""
     side, words = _words(name)
@@ -50,14 +57,20 @@ def match(wanted: Organs, named: Organs | None) -> dict[str, list[int]]:
     """
     if named is None:
         return {name: list(values) for name, values in wanted.items()}
-    hosts = {name: _host(name, named) for name in named if not parts(name, wanted)}
-    matched = {}
-    for name in wanted:
-        if own := parts(name, named):
-            keys = {key(name), *map(key, own)}
-            own += [lesion for lesion, host in hosts.items() if host in keys]
-            matched[name] = sorted({value for part in own for value in named[part]})
-    return matched
+    joined = lesions(wanted, named)
+    return {
+        name: sorted({value for part in own + joined.get(name, []) for value in named[part]})
+        for name in wanted
+        if (own := parts(name, named))
+    }
+
+
+def lesions(wanted: Collection[str], named: Collection[str]) -> dict[str, list[str]]:
+    """The named lesions that count as part of each wanted organ."""
+    hosts = {name: host for name in named if (host := _host(name, named)) and not parts(name, wanted)}
+    keys = {name: {key(name), *map(key, own)} for name in wanted if hosts and (own := parts(name, named))}
+    joined = {name: [lesion for lesion, host in hosts.items() if host in own] for name, own in keys.items()}
+    return {name: own for name, own in joined.items() if own}
 
 
 def _host(name: str, among: Collection[str]) -> tuple[str, str] | None:

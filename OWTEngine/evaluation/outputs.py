@@ -1,0 +1,121 @@
+"""What each kind of model makes of a case, always on the case's own grid."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from OWTEngine.evaluation.subject import COLOUR_WINDOW, Subject, resized
+from OWTEngine.inference import api
+from OWTEngine.inference.baselines import Baseline
+from OWTEngine.inference.case import open_case
+from OWTEngine.inference.folder import Description
+from OWTEngine.inference.layers import main_part, paint
+from OWTEngine.inference.measure import Measurement
+from OWTEngine.inference.model import CODECS, Model
+from OWTEngine.organs import Organ
+from OWTEngine.scans.body import Framing, Window, prepare
+from OWTEngine.scans.resample import SHARP, resample
+from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.training.labels import read_picture
+from OWTEngine.training.names import tidy
+
+_SMALLER_KIDNEY = 0.1  # its least share of the larger one
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """Pictures are (channels, D, H, W), in the scan's units. What a model cannot make is left out."""
+
+    masks: Mapping[str, np.ndarray] = field(default_factory=dict)  # "direct" and "indirect"
+    whole: np.ndarray | None = None
+    alone: Callable[[Sequence[Organ]], np.ndarray] | None = None  # the picture of these groups
+    measurements: Sequence[Measurement] = ()
+
+
+class Runner:
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.framing = Framing(**{k: tuple(v) if isinstance(v, list) else v for k, v in description.framing.items()})
+        self._model = Model(description) if description.codec in CODECS else Baseline(description)
+
+    def run(self, subject: Subject) -> Output:
+        if subject.scan is None:
+            image, _ = read_picture(subject.case, self.framing.field)
+            seen = _Prepared(image, resized(subject.grid, image.shape[2:]), COLOUR_WINDOW, subject.grid)
+        elif isinstance(self._model, Model):
+            return _volume(self._model, subject.scan)
+        else:
+            scan, window = prepare(subject.scan, self.framing)
+            seen = _Prepared(scan.voxels, scan.grid, window, subject.grid)
+        if isinstance(self._model, Model):
+            return _colour(self._model, seen)
+        if self.description.codec == "mae":
+            return Output(whole=seen.picture(self._model.picture(seen.image), self.description.thresholds["draw"]))
+        labels = self._model.labels(seen.image)
+        masks = {organ: labels == organ.label for organ in self.description.organs}
+        if subject.scan:
+            masks = {organ: _cleaned(mask, organ, seen.grid) for organ, mask in masks.items()}
+        return Output({"direct": seen.mask({organ.label: one.astype(np.float32) for organ, one in masks.items()}, 0.5)})
+
+
+@dataclass(frozen=True, eq=False)
+class _Prepared:
+    """An image as a model sees it, and the way back to the case's grid."""
+
+    image: np.ndarray
+    grid: Grid
+    window: Window
+    target: Grid
+
+    def picture(self, drawn: np.ndarray, draw: float) -> np.ndarray:
+        low, high = self.window
+        channels = drawn.reshape(-1, *self.grid.shape)
+        values = np.clip(
+            [resample(Scan(one, self.grid.affine), self.target, SHARP, smooth=False) for one in channels], 0, 1
+        )
+        return low + (high - low) * values * (values.max(0) > draw)
+
+    def mask(self, fields: Mapping[int, np.ndarray], threshold: float) -> np.ndarray:
+        frame = tuple(slice(0, size) for size in self.grid.shape)
+        return paint({label: (frame, one) for label, one in fields.items()}, self.grid, self.target, threshold)
+
+
+def _cleaned(mask: np.ndarray, organ: Organ, grid: Grid) -> np.ndarray:
+    """Without stray islands, as the masks from tokens are. Two kidneys are two main parts."""
+    first = main_part(mask, grid.spacing)
+    second = main_part(mask & ~first, grid.spacing) if tidy(organ.name) == "kidneys" else None
+    return first | second if second is not None and second.sum() >= _SMALLER_KIDNEY * first.sum() else first
+
+
+def _volume(model: Model, scan: Scan) -> Output:
+    case = open_case(scan, model)
+    direct, indirect = (api.segment(case, mask=method) for method in ("direct", "indirect"))
+
+    def alone(organs: Sequence[Organ]) -> np.ndarray:
+        """What is not drawn is black in any window."""
+        voxels, low = case.picture(organs).voxels[None], np.float32(case.tokens.window[0])
+        return np.where(voxels > (np.rint(low) if voxels.dtype.kind == "i" else low), voxels, np.float32(-np.inf))
+
+    masks = {"direct": direct.mask.voxels, "indirect": indirect.mask.voxels}
+    return Output(masks, api.reconstruct(case).voxels[None], alone, direct.measurements)
+
+
+def _colour(model: Model, seen: _Prepared) -> Output:
+    """A mask is where the brightest channel passes the threshold."""
+    description, tokens = model.description, model.codec.encode(seen.image, True)
+
+    def decode(groups: Sequence[Organ]) -> np.ndarray:
+        kept = {group.name: tokens[group.name] for group in groups if group.name in tokens}
+        return model.codec.decode(kept)[0].texture if kept else np.zeros_like(seen.image)
+
+    def picture(groups: Sequence[Organ]) -> np.ndarray:
+        return seen.picture(decode(groups), description.thresholds["draw"])
+
+    found = [organ for organ in description.organs if organ.name in tokens]
+    fields = {
+        "direct": {organ.label: decode([organ]).max(0) for organ in found},
+        "indirect": {o.label: (seen.image - decode([g for g in description.groups if g != o])).max(0) for o in found},
+    }
+    masks = {method: seen.mask(one, description.thresholds[method]) for method, one in fields.items()}
+    return Output(masks, picture(description.groups), picture)

@@ -1,0 +1,151 @@
+"""Score models on a data set, and write the report."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tqdm import tqdm
+
+from OWTEngine.errors import InputError
+from OWTEngine.evaluation.metrics import TOLERANCE_MM
+from OWTEngine.evaluation.outputs import Runner
+from OWTEngine.evaluation.report import check_folder, write_report
+from OWTEngine.evaluation.score import Perceptual, Row, Scorer
+from OWTEngine.evaluation.strip import Strip, fullest_slice
+from OWTEngine.evaluation.subject import open_subject
+from OWTEngine.evaluation.summary import summarise
+from OWTEngine.evaluation.targets import assumed_numbering, find_targets
+from OWTEngine.inference.folder import Description, describe
+from OWTEngine.scans.body import Window
+from OWTEngine.training.cases import Case, find_cases
+from OWTEngine.training.check import check_cases
+from OWTEngine.training.names import Organs
+
+VERSION = 1
+LPIPS_SLICES = 4
+_UNITS = {"CT": "HU", "RGB": "levels of 255"}
+
+
+def evaluate(
+    models: str | Path | Sequence[str | Path],
+    data: str | Path,
+    output: str | Path,
+    labels: Organs | None = None,
+    window: Window | None = None,
+    tolerance: float = TOLERANCE_MM,
+    lpips_slices: int = LPIPS_SLICES,
+    lpips_weights: Path | None = None,
+) -> Row:
+    """Write ``report.html``, ``report.json``, ``summary.csv`` and ``cases.csv``, and return the JSON's content.
+
+    ``labels`` says what the values of a data set mean where it does not name them itself.
+    """
+    if not 0 <= tolerance < math.inf or lpips_slices < 0:
+        raise InputError("The tolerance and the number of LPIPS slices cannot be negative. Give 0 or more.")
+    if window and not -math.inf < window[0] < window[1] < math.inf:
+        raise InputError(f"The window {window[0]:g} to {window[1]:g} is empty. Give the lower value first.")
+    descriptions = _describe([models] if isinstance(models, str | Path) else models)
+    modality = next(iter(descriptions.values())).modality
+    cases, notes = _named_cases(Path(data), list(descriptions.values()), labels)
+    check_folder(Path(output))
+    perceptual, remark = _perceptual(lpips_slices, lpips_weights)
+    runners = {name: Runner(description) for name, description in descriptions.items()}
+    rows: dict[str, list[Row]] = {name: [] for name in runners}
+    pictures: dict[tuple[str, str], bytes] = {}
+    for case in tqdm(cases, "Evaluating", unit="case", disable=None):
+        targets = {name: find_targets(model.organs, case.organs or {}) for name, model in descriptions.items()}
+        scored = {tuple(target.values) for own in targets.values() for target in own if target.counted}
+        framings = [runner.framing for runner in runners.values()]
+        subject = open_subject(case, sorted(set().union(*scored)), framings, modality, window)
+        scorer, index = Scorer(subject, tolerance, perceptual), fullest_slice(subject, sorted(scored))
+        for name, runner in runners.items():
+            strip = Strip(subject, scorer.view, index)
+            rows[name].append(scorer.score(runner.run(subject), targets[name], strip))
+            pictures[name, case.name] = strip.jpeg()
+    results = [
+        {"name": name, "hash": model.hash, "codec": model.codec, **summarise(rows[name]), "cases": rows[name]}
+        for name, model in descriptions.items()
+    ]
+    windows = {tuple(row["window"]) for own in rows.values() for row in own}
+    report = {
+        "version": VERSION,
+        "data": str(data),
+        "case_count": len(cases),
+        "modality": modality,
+        "units": _UNITS.get(modality, "scanner units"),
+        "window": windows.pop() if len(windows) == 1 else None,
+        "tolerance": tolerance,
+        "tolerance_units": "pixels" if modality == "RGB" else "mm",
+        "lpips_slices_per_picture": lpips_slices if perceptual else 0,
+        "notes": [*notes, remark, *(note for result in results for note in _doubts(result))],
+        "models": results,
+    }
+    write_report(report, pictures, Path(output))
+    return report
+
+
+def _describe(models: Sequence[str | Path]) -> dict[str, Description]:
+    """By name; models that share one go by their folder, as the runs of an ablation do."""
+    found = {str(model): describe(model) for model in models}
+    if len(kinds := {one.modality for one in found.values()}) != 1:
+        raise InputError(f"The models are for {' and '.join(sorted(kinds)) or 'nothing'}. Give models of one modality.")
+    unique = len({one.name for one in found.values()}) == len(found)
+    return {one.name if unique else given: one for given, one in found.items()}
+
+
+def _named_cases(data: Path, models: Sequence[Description], labels: Organs | None) -> tuple[list[Case], list[str]]:
+    """The checked cases, each with names for its label values, and notes on them."""
+    cases, notes = find_cases(data, test=True), []
+    if cases[0].image.parent.name == "imagesTr":
+        notes.append("These are the data set's training cases. A model that was trained on them scores too well.")
+    unnamed = [case for case in cases if case.organs is None]
+    if labels and not unnamed:
+        raise InputError(f"{data} names its organs itself. Leave out --labels.")
+    numbering = (labels or assumed_numbering(models)) if unnamed else {}
+    if unnamed:
+        meanings = ", ".join(f"{name}={'+'.join(map(str, values))}" for name, values in numbering.items())
+        notes.append(f"The label values were read as {meanings}.")
+    named = [replace(case, organs=numbering) if case.organs is None else case for case in cases]
+    wanted = {
+        target.name: target.values
+        for case in named
+        for model in models
+        for target in find_targets(model.organs, case.organs or {})
+        if target.counted
+    }
+    if not wanted:
+        own = dict.fromkeys(name for case in named for name in case.organs or {})
+        organs = dict.fromkeys(organ.name for model in models for organ in model.organs)
+        raise InputError(
+            f"{data} labels {', '.join(own) or 'nothing'}, but none of {', '.join(organs)}. Make the names agree."
+        )
+    return named, notes + check_cases(cases, {**numbering, **wanted}, [models[0].modality])
+
+
+def _perceptual(slices: int, weights: Path | None) -> tuple[Perceptual | None, str]:
+    """LPIPS if it can be had, and a sentence on it. Only weights that the user named must load."""
+    if not slices:
+        return None, "LPIPS was skipped."
+    try:
+        import torch
+
+        from OWTEngine.evaluation.perceptual import distances, load_lpips
+
+        model = load_lpips(weights).to("cuda" if torch.cuda.is_available() else "cpu")
+    except ImportError as error:
+        return None, f"LPIPS is left out, since {error.name} is not installed. Install OWTEngine[train] to measure it."
+    except InputError as error:
+        if weights:
+            raise
+        return None, f"LPIPS is left out. {error}"
+    return Perceptual(
+        partial(distances, model), slices
+    ), f"Slices of each picture that LPIPS was measured on: at most {slices}."
+
+
+def _doubts(result: Row) -> list[str]:
+    far = [name for name, row in result["organs"].items() if row.get("dice", 1) < 0.05 and not row["missed_in"]]
+    advice = "Check that the label values are read rightly."
+    return [f"{result['name']} finds {', '.join(far)} somewhere else than labelled. {advice}"] if far else []
