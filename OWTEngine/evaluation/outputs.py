@@ -36,7 +36,7 @@ class Output:
 class Runner:
     def __init__(self, description: Description) -> None:
         self.description = description
-        self.framing = Framing(**{k: tuple(v) if isinstance(v, list) else v for k, v in description.framing.items()})
+        self.framing = Framing(**description.framing)
         self._model = Model(description) if description.codec in CODECS else Baseline(description)
 
     def run(self, subject: Subject) -> Output:

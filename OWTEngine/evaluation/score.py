@@ -49,7 +49,7 @@ class Scorer:
     def _organ(self, output: Output, target: Target, strip: Strip) -> Row:
         subject, labels = self._subject, [organ.label for organ in target.organs]
         truth = subject.labels.mask(target.values)
-        size = np.count_nonzero(truth)
+        size = int(np.count_nonzero(truth))
         row: Row = {"counted": target.counted, "labelled": bool(size)}
         for method, mask in output.masks.items():
             found, prefix = np.isin(mask, labels), "" if method == "direct" else f"{method}_"
@@ -57,7 +57,7 @@ class Scorer:
                 row[f"{prefix}dice"] = dice(found, truth)
                 row[f"{prefix}surface_dice"] = surface_dice(found, truth, subject.grid.spacing, self._tolerance)
             if method == "direct":
-                row |= self._volumes(np.count_nonzero(found), size)
+                row |= self._volumes(int(np.count_nonzero(found)), size)
                 if target.counted:
                     strip.add_masks(target, found, truth)
         if measured := [one for one in output.measurements if one.label in labels]:

@@ -56,7 +56,7 @@ def open_subject(
     scan = read_scan(case.image)
     labels = read_labels(case, scan.grid)
     if window is None:
-        lows, highs = zip(*(framing.window or prepare(scan, framing)[1] for framing in set(framings)), strict=True)
+        lows, highs = zip(*(framing.window or prepare(scan, framing)[1] for framing in framings), strict=True)
         window = float(max(lows)), float(min(highs))
         if window[0] >= window[1]:
             raise InputError("The models' windows do not overlap. Evaluate them one by one, or give --window.")

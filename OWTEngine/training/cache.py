@@ -50,8 +50,8 @@ def prepare_data_set(cases: Sequence[Case], preset: Preset, folder: Path) -> lis
     stems = for_each(lambda case: _store(case, preset, folder), cases, "Preparing")
     facts = [json.loads(Path(f"{stem}.json").read_bytes()) for stem in stems]
     boxes = np.array([fact["boxes"] for fact in facts])
-    held = {
-        data_set: (boxes[[case.data_set == data_set for case in cases], :, 0, 0] >= 0).any(0)
+    held: dict[Path | None, np.ndarray] = {
+        data_set: boxes[[case.data_set == data_set for case in cases], :, 0, 0].max(0) >= 0
         for data_set in {case.data_set for case in cases}
     }
     return [
