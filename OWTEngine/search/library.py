@@ -38,6 +38,7 @@ class Library:
         self.store = Store(folder)
         self._tables: dict[tuple[str, str], tuple[object, np.ndarray, Table]] = {}
         self._encoded: WeakKeyDictionary[Case, Case] = WeakKeyDictionary()
+        self._fingerprints: WeakKeyDictionary[Case, str] = WeakKeyDictionary()
 
     def __len__(self) -> int:
         with self.store.transaction() as database:
@@ -138,9 +139,11 @@ class Library:
         return Case(model, replace(tokens, sources=scan.sources) if scan else tokens, scan)
 
     def _is_query(self, database: sqlite3.Connection, case: int, query: Case) -> bool:
-        if query.scan:
-            return fingerprint(query.scan) == _fingerprint_of(database, case)
-        return _same(self._tokens(case, query.tokens.model), query.tokens)
+        if query.scan and query not in self._fingerprints:
+            self._fingerprints[query] = fingerprint(query.scan)
+        return self._fingerprints.get(query) == _fingerprint_of(database, case) or _same(
+            self._tokens(case, query.tokens.model), query.tokens
+        )
 
     def _tokens(self, case: int, model: str) -> Tokens:
         return load_tokens(self.store.token_file(case, model))

@@ -34,7 +34,7 @@ class Table:
         for rows, stack, slides in self._parts:
             if len(rows):
                 squares, shown = _compare(stack, steps, _SLIDES if slides or cut else np.zeros(1, int))
-                best = np.arange(len(rows)), (squares / (shown + 1e-6)).argmin(1)
+                best = np.arange(len(rows)), (squares / (shown + 0.1)).argmin(1)  # a close fit over much of the query
                 # The less of the query a stored scan shows, the less it can tell. Otherwise the tip of an organ in
                 # a chest scan would be near to every query.
                 distances[rows] = _TYPICAL * (np.sqrt(squares[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(shown[best])

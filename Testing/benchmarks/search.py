@@ -17,8 +17,8 @@ from tqdm import tqdm
 from OWTEngine import InputError, Library, index, read_scan, segment
 from Testing.benchmarks import search_kill, search_scale
 from Testing.benchmarks.search_scans import between, centred, filled, heights_of, rescanned
+from Testing.shared import DATA
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 FOLDERS = ("ct", "ct_other", "unlabelled", "no_organs")
 ORGANS = {"liver": 1, "right_kidney": 2, "left_kidney": 3, "spleen": 4, "pancreas": 5}
 SEED = 2025

@@ -35,7 +35,7 @@ def summary(model="ct"):
         library, scans = Path(scratch, "library"), Path(scratch, "scans")
         scans.mkdir()
         for number in range(SCANS):
-            write_nifti(Scan(sample.voxels + number, sample.affine), scans / f"{number}.nii", "")
+            write_nifti(Scan(sample.voxels[:16] + number, sample.affine), scans / f"{number}.nii", "")
         command = [sys.executable, "-m", "OWTEngine", "index", library, scans, "--model", model]
         for _ in range(KILLS):
             with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

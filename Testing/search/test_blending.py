@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from OWTEngine import Blend, InputError, Scan, blend, open_case, reconstruct
+from OWTEngine.inference.case import Case
+from Testing.search.archive import stretched
+
+
+@pytest.fixture(scope="module")
+def other(chest):
+    """Narrower, brighter, and somewhere else."""
+    return open_case(Scan(chest.voxels + 40, stretched(chest, 0.8).affine + np.eye(4, k=3) * 90), background=False)
+
+
+def facts(picture):
+    inside = picture.voxels > picture.voxels.min()
+    centre = picture.grid.to_ras(np.argwhere(inside).mean(0))
+    return inside.sum() * picture.grid.voxel_ml, np.median(picture.voxels[inside]), centre
+
+
+def test_the_mix_runs_from_one_organ_to_the_other_in_the_first_ones_place(chest_case, other):
+    mix = Blend(chest_case, other, "liver")
+    ours, theirs = (facts(reconstruct(case, "liver")) for case in (chest_case, other))
+    for weight in (0, 0.5, 1):
+        volume, grey, centre = facts(mix.picture(weight, mix.grid))
+        assert volume == pytest.approx(ours[0] + weight * (theirs[0] - ours[0]), rel=0.08)
+        assert grey == pytest.approx(ours[1] + weight * (theirs[1] - ours[1]), abs=4)
+        assert centre == pytest.approx(ours[2], abs=4)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_weight_zero_is_the_first_reconstruction(chest_case, other, plain):
+    mixed, own = blend(chest_case, other, "liver,spleen", 0, plain=plain), reconstruct(chest_case, "liver,spleen")
+    drawn = own.voxels > own.voxels.min()
+    assert np.array_equal(mixed.affine, own.affine)
+    assert np.count_nonzero(np.abs(mixed.voxels - own.voxels) > 5) < 0.02 * drawn.sum()
+
+
+def test_what_cannot_be_mixed(chest_case, other):
+    for weight in (-0.1, 1.1, float("nan")):
+        with pytest.raises(InputError, match="weight"):
+            blend(chest_case, other, "liver", weight)
+    with pytest.raises(InputError, match="No liver was found in the second scan"):
+        blend(chest_case, Case(other.model, replace(other.tokens, groups={})), "liver")
+    with pytest.raises(InputError, match="different models"):
+        blend(chest_case, Case(other.model, replace(other.tokens, model="another")), "liver")

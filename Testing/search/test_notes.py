@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+
+from OWTEngine import InputError
+from OWTEngine.search.names import Names
+from OWTEngine.search.notes import import_notes
+from OWTEngine.search.results import Entry
+
+
+def notes(library, tmp_path, content):
+    (tmp_path / "notes.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    _, problems = import_notes(library, tmp_path / "notes.csv")
+    return [entry.note for entry in library.entries()], problems
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'path,note\nlarge.nii,"Stéatose, 2 cm"\nusual.nii,=1+1\n',
+        '\ufeffpath,note\r\nlarge.nii,"Stéatose, 2 cm"\r\nusual.nii,=1+1',
+        "sep=;\nLiver cases;;\n\nDiagnosis ;Age;File name\nStéatose, 2 cm;61;LARGE\n;;\n=1+1;50; usual\n;3;small\n",
+        "case\tnotes\r#1\tStéatose, 2 cm\r#3\t=1+1\r",
+    ],
+)
+def test_spreadsheets_give_the_clean_result(library, tmp_path, text):
+    assert notes(library, tmp_path, text) == (["Stéatose, 2 cm", "", "=1+1"], [])
+
+
+def test_rows_of_one_case_are_joined_and_unknown_ones_named(library, tmp_path):
+    found, problems = notes(library, tmp_path, "id,diagnosis,note\nlarge,HCC,treated\n2,cyst,\nlarge,HCC,\n")
+    assert found == ["HCC; treated", "", ""]  # a bare number may be anybody's
+    assert len(problems) == 1
+    assert "Line 3" in problems[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("path,note\nsmall,a\nlarge,Stéatose\n".encode("cp1252"), "UTF-8"),
+        ("large.nii,cyst\n", "header"),
+        ("path,note\nsmall,a\nlarge,cyst, 2 cm\n", "Line 3"),
+        ('path,note\nsmall,a\nlarge,"cyst\nusual,b\n', "quotes"),
+    ],
+)
+def test_a_doubtful_file_changes_nothing(library, tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        notes(library, tmp_path, content)
+    assert not any(entry.note for entry in library.entries())
+
+
+def test_a_name_must_name_one_case():
+    paths = [Path("/data/anna/ct.nii.gz"), Path("/data/bob/ct.nii.gz"), Path("/data/1.2.840")]
+    names = Names(Entry(n, path, None, False, "CT", "", ((path, None),)) for n, path in enumerate(paths, 1))
+    assert [names.find(name) for name in ("anna/ct", "Bob\\ct.nii.gz", "1.2.840", "#2")] == [1, 2, 3, 2]
+    for name in ("ct.nii.gz", "nna/ct", "1.2", ""):
+        with pytest.raises(InputError):
+            names.find(name)
