@@ -38,7 +38,7 @@ def train(arguments: Namespace) -> int:
         from OWTEngine.training import loop, processes, run
     except ModuleNotFoundError as error:
         raise InputError(f'Training needs {error.name}. Install it with: pip install "OWTEngine[train]"') from error
-    _keep_freed_memory()
+    keep_freed_memory()
     try:
         model = run.train(arguments.data, arguments.output, preset, arguments.validation)
     except loop.Stopped as stop:
@@ -50,7 +50,7 @@ def train(arguments: Namespace) -> int:
     return 0
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back at once, and every step then pays to have the same pages cleared again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -48,6 +48,8 @@ class PaperCodec:
 
     def _draw(self, *groups: TokenGroup) -> Layer:
         frame, values = groups[0].frame, np.stack([group.values for group in groups], 1)
-        slabs = [self._graphs.run("decoder", groups=slab[None])[0] for slab in values]
-        picture = join_slabs(slabs, frame[0].stop - frame[0].start)
+        depth = frame[0].stop - frame[0].start
+        count = -(-depth // self._description.options["slab"])  # a blend can be a slab short of its frame
+        slabs = [self._graphs.run("decoder", groups=values[None, min(n, len(values) - 1)])[0] for n in range(count)]
+        picture = join_slabs(slabs, depth)
         return Layer(frame, picture, picture)

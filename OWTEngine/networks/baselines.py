@@ -60,7 +60,7 @@ class MAE(nn.Module):
 
 
 class Segmenter(nn.Module):
-    """``widths`` are the levels' channels: five for U-Net++. The Swin U-Net takes one, a multiple of 12."""
+    """``widths`` are the levels' channels: five for U-Net and U-Net++. The Swin U-Net takes one, a multiple of 12."""
 
     def __init__(
         self,
@@ -71,21 +71,22 @@ class Segmenter(nn.Module):
         widths: Sequence[int] = (32, 64, 128, 256, 512),
         swin_depths: Sequence[int] = (2, 2, 2, 2),
     ) -> None:
+        vars(torch.jit).setdefault("interface", lambda kind: kind)  # MONAI 1.6 imports it; torch 2.16 has dropped it
         from monai.networks import nets
 
         super().__init__()
-        levels = {"unet++": 5, "swin-unet": 1}.get(kind, max(len(widths), 3))
+        levels = {"attention-unet": max(len(widths), 3), "swin-unet": 1}.get(kind, 5)
         if len(widths) != levels:
             raise ValueError(f"{kind} needs {levels} widths")
         patch_grid(shape, 32 if kind == "swin-unet" else 2 ** (levels - 1))
-        channels, halvings = shape[0], [2] * (levels - 1)
+        channels = shape[0]
         self.net: nn.Module
         if kind == "unet":
-            self.net = nets.DynUNet(2, channels, classes, [3] * levels, [1, *halvings], halvings, widths)
+            self.net = nets.BasicUNet(2, channels, classes, [*widths, widths[0]])
         elif kind == "unet++":
             self.net = nets.BasicUNetPlusPlus(2, channels, classes, [*widths, widths[0]])
         elif kind == "attention-unet":
-            self.net = nets.AttentionUnet(2, channels, classes, widths, halvings)
+            self.net = nets.AttentionUnet(2, channels, classes, widths, [2] * (levels - 1))
         else:
             self.net = nets.SwinUNETR(channels, classes, depths=swin_depths, feature_size=widths[0], spatial_dims=2)
 

@@ -13,9 +13,15 @@ from OWTEngine.networks.encoder import PatchEncoder, VQGANEncoder
 from OWTEngine.networks.group_encoder import AttentionGroupEncoder
 from OWTEngine.networks.restorer import AttentionRestorer
 
+_DARK = -2  # most of a target is black; a decoder that starts grey overshoots to where the sigmoid has no slope
+
 
 class PaperOWT(nn.Module):
-    """``groups`` counts the background, which comes first. ``text`` is (groups, features): their prompts' encodings."""
+    """``groups`` counts the background, which comes first. ``text`` is (groups, features): their prompts' encodings.
+
+    ``sharpness`` scales the first weights of the collector's and restorer's attention. Groups differ only by where
+    they attend, so a short run needs them to start further apart.
+    """
 
     encoder: PatchEncoder | VQGANEncoder
     decoder: PatchDecoder | VQGANDecoder
@@ -37,6 +43,7 @@ class PaperOWT(nn.Module):
         decoder_blocks: int = 8,
         vqgan_widths: Sequence[int] = (128, 128, 256, 256, 512),
         vqgan_blocks: int = 2,
+        sharpness: float = 1.0,
     ) -> None:
         super().__init__()
         if backbone == "vit":
@@ -50,6 +57,8 @@ class PaperOWT(nn.Module):
         self.group_encoder = AttentionGroupEncoder(width, heads, group_blocks)
         self.restorer = AttentionRestorer(width, math.prod(self.encoder.grid))
         start_like_mae(self)
+        for layer in (self.collector.alpha, self.restorer.phi):
+            layer.weight.data *= sharpness
 
     def encode(self, image: Tensor) -> Tensor:
         """(batch, channels, D, H, W) to (batch, groups, tokens, width)."""
@@ -64,4 +73,4 @@ class PaperOWT(nn.Module):
         if kept is not None:
             kept = kept.repeat_interleave(groups.shape[2], 1)
             tokens = tokens.masked_fill(~kept[..., None], 0)
-        return self.decoder(self.restorer(self.group_encoder(tokens, kept), kept)).float().sigmoid()
+        return (self.decoder(self.restorer(self.group_encoder(tokens, kept), kept)).float() + _DARK).sigmoid()

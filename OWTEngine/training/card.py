@@ -1,8 +1,8 @@
 """The model card. It names no case and no folder."""
 
 from collections import Counter
-from pathlib import Path
 
+from OWTEngine.inference.folder import describe
 from OWTEngine.training.checkpoint import Position, settings
 from OWTEngine.training.data import Split
 from OWTEngine.training.preset import Preset, load_preset
@@ -23,7 +23,6 @@ def write_card(
     card = preset.card
     organs = ", ".join(f"{label} {name}" for label, name in enumerate(preset.organs, 1))
     counts = " and ".join(f"{n} {kind}" for kind, n in Counter(case.modality for case in split.training).items())
-    start = f" It was fine-tuned from the model {Path(preset.start).name}, whose terms carry over." * bool(preset.start)
     shipped = (
         not preset.start and preset.name in preset_names() and settings(load_preset(preset.name)) == settings(preset)
     )
@@ -36,7 +35,8 @@ def write_card(
         f"{_KINDS[preset.method]} for {preset.modality}. Labels: {organs}.",
         card.summary,
         "## Data",
-        f"It was trained on {counts} cases; {len(split.held_out) or 'no'} others were held out.{start}",
+        f"It was trained on {counts} cases. Held out: {len(split.held_out) or 'none'}.",
+        preset.start and f"It was fine-tuned from the model {describe(preset.start).name}, whose terms carry over.",
         card.data or "The source and terms of the data were not stated.",
         "## Training",
         f"    {command}{' --validation HELD_OUT' * validation_folder}",

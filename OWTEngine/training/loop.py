@@ -133,6 +133,7 @@ class Loop:
                     save_checkpoint(self.run / CHECKPOINT, self.method.network, self.optimizers, position, self.origin)
                     saved = position.seconds
                 if stop:
+                    self._sum([0])  # wait for the checkpoint: a launcher ends all processes when one exits
                     raise Stopped(received[0] if received else signal.SIGTERM, position.step)
                 if _crossed(before, self.progress, _CURVE_POINTS):
                     self._plot(board, recent)
