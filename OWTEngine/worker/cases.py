@@ -1,0 +1,56 @@
+"""What the panel can ask of a library of cases."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from OWTEngine.inference.case import Case
+from OWTEngine.search.blending import Blend
+from OWTEngine.search.indexing import index
+from OWTEngine.search.library import Library, signatures_of
+from OWTEngine.worker.mailbox import Mailbox
+
+Reply = dict[str, Any]
+
+
+class Cases:
+    """Stays open, since a library's first search is its slowest."""
+
+    _blend: Blend
+
+    def __init__(self, folder: str, mailbox: Mailbox) -> None:
+        self.folder, self._mailbox, self._library = folder, mailbox, Library(folder)
+
+    def count(self) -> int:
+        return len(self._library)
+
+    def search(self, query: Case, organs: list[str], top: int) -> list[Reply]:
+        matches = self._library.search(query, organs, top)
+        return [
+            match.as_json() | {"name": match.entry.name, "thumbnail": match.parts[0].thumbnail} for match in matches
+        ]
+
+    def open(self, query: Case, number: int, organs: list[str]) -> Reply:
+        """Leave the case's scan in the mailbox, or its reconstruction if the scan has gone, and get ready to blend."""
+        query, other = self._library.encode(query), self._library.open(number)
+        self._blend = Blend(query, other, organs)
+        picture = other.scan or other.picture(other.model.description.groups, other.tokens.grid)
+        picture.voxels.tofile(self._mailbox.voxels)
+        return {
+            "shape": picture.voxels.shape,
+            "dtype": picture.voxels.dtype.name,
+            "affine": picture.affine,
+            "window": other.tokens.window,
+            "generated": other.scan is None,
+            "centres": [next(iter(signatures_of(case, organs).values())).centre_ras for case in (query, other)],
+            "blend_window": query.tokens.window,
+        }
+
+    def blend(self, weight: float) -> Reply:
+        picture = self._blend.picture(weight, self._blend.grid)
+        return {"voxels": picture.voxels, "affine": picture.affine}
+
+
+def add_scans(library: str, path: str, model: str | None, mailbox: Mailbox) -> Reply:
+    report = index(library, [Path(path)], model, lambda done, total: mailbox.post({"progress": (done, total)}))
+    return asdict(report) | {"count": len(Library(library))}

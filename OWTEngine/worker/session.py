@@ -1,0 +1,109 @@
+"""What the panel can ask of the one scan that the worker holds. Positions are RAS, in the frame that it was sent in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from OWTEngine.inference import api
+from OWTEngine.inference.case import Case, open_case
+from OWTEngine.organs import Organ
+from OWTEngine.scans.limits import check_grid
+from OWTEngine.scans.resample import SHARP, resample
+from OWTEngine.scans.scan import Scan, bounding_box
+from OWTEngine.scans.values import stack
+from OWTEngine.worker.mailbox import Mailbox
+
+if TYPE_CHECKING:
+    from OWTEngine.worker.cases import Cases
+
+Reply = dict[str, Any]
+
+
+class Session:
+    _case: Case
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+        self._seen: np.ndarray | None = None  # the scan as the model saw it, for the residual
+        self._cases: Cases | None = None
+        self.chores: list[Callable[[], object]] = [partial(import_module, "onnxruntime")]  # for while no request waits
+
+    def open(
+        self, shape: list[int], dtype: str, affine: list[list[float]], modality: str | None, model: str | None
+    ) -> Reply:
+        """Encode the voxels in the mailbox. The reply has the corners of each group that was found."""
+        stored = np.fromfile(self._mailbox.voxels, dtype).reshape(shape)
+        self._mailbox.voxels.unlink()
+        scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), np.array(affine), modality)
+        check_grid(scan.grid, Path("The scan"))
+        self._case = case = open_case(scan, model)
+        self._seen, description, tokens = None, case.model.description, case.tokens
+        if description.codec == "framed":  # it keeps what it decodes, so that a group's first tick is quick too
+            self.chores = [partial(case.layer, group) for group in description.groups]
+        corners = {name: tokens.grid.crop(group.frame).corners() for name, group in tokens.groups.items()}
+        return {"corners": corners, "notes": case.notes}
+
+    def picture(self, groups: list[str], residual: bool) -> Reply:
+        """The reconstruction, or the scan less it, on the model's grid, with the range of values to show."""
+        case = self._case
+        grid, (low, high) = case.tokens.grid, case.tokens.window
+        voxels = case.picture(case.model.description.select(groups), grid).voxels
+        if not residual:
+            return {"voxels": voxels, "affine": grid.affine, "window": (low, high)}
+        if self._seen is None:
+            assert case.scan
+            seen = low + (high - low) * resample(case.scan, grid, SHARP, (low, high)).clip(0, 1)
+            self._seen = (seen if voxels.dtype.kind == "f" else seen.round()).astype(voxels.dtype, order="C")
+        return {"voxels": self._seen - voxels, "affine": grid.affine, "window": ((low - high) / 4, (high - low) / 4)}
+
+    def preview(self, organs: list[str], mask: str, threshold: float | None) -> Reply:
+        """Quick masks, on the model's grid."""
+        chosen, grid = self._case.model.description.select(organs), self._case.tokens.grid
+        return {"masks": _cut_out(self._case.mask(chosen, mask, threshold, grid), chosen), "affine": grid.affine}
+
+    def segment(self, organs: list[str], mask: str, threshold: float | None) -> Reply:
+        result = api.segment(self._case, organs, mask=mask, threshold=threshold)
+        return {"masks": _cut_out(result.mask, result.organs), "rows": [asdict(row) for row in result.measurements]}
+
+    def count(self, library: str) -> int:
+        return self._in(library).count()
+
+    def index(self, library: str, path: str, model: str | None) -> Reply:
+        """Reports its progress on the way."""
+        from OWTEngine.worker.cases import add_scans
+
+        return add_scans(library, path, model, self._mailbox)
+
+    def search(self, library: str, organs: list[str], top: int) -> list[Reply]:
+        return self._in(library).search(self._case, organs, top)
+
+    def match(self, library: str, number: int, organs: list[str]) -> Reply:
+        return self._in(library).open(self._case, number, organs)
+
+    def blend(self, library: str, weight: float) -> Reply:
+        """Of the scan and the last match."""
+        return self._in(library).blend(weight)
+
+    def _in(self, library: str) -> "Cases":
+        from OWTEngine.worker.cases import Cases
+
+        if self._cases is None or self._cases.folder != library:
+            self._cases = Cases(library, self._mailbox)
+        return self._cases
+
+
+def _cut_out(labels: Scan, organs: Sequence[Organ]) -> dict[str, tuple[list[int], np.ndarray]]:
+    """For each organ that has voxels: the (k, j, i) at which its box starts, and its mask within the box."""
+    masks = {}
+    if filled := bounding_box(labels.voxels):
+        for organ in organs:
+            inside = labels.voxels[filled] == organ.label
+            if box := bounding_box(inside):
+                start = [outer.start + inner.start for outer, inner in zip(filled, box, strict=True)]
+                masks[organ.name] = start, inside[box].astype(np.uint8, order="C")
+    return masks

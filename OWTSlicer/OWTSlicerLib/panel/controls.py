@@ -1,0 +1,140 @@
+"""Small things that every section needs."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import qt
+
+
+class Act(Protocol):
+    def __call__(self, action: Callable[..., object], *arguments: Any) -> None:
+        """Run what a click asks for, and show its error if it has one."""
+
+
+def button(text: str, slot: Callable[[], object]) -> Any:
+    widget = qt.QPushButton(text)
+    widget.connect("clicked()", slot)
+    return widget
+
+
+def label(text: str = "", style: str = "") -> Any:
+    """Names of files, notes and models come from users, and must stay text."""
+    widget = qt.QLabel()
+    widget.setTextFormat(qt.Qt.PlainText)
+    widget.wordWrap, widget.text, widget.styleSheet = True, text, style
+    return widget
+
+
+def say(widget: Any, text: str) -> None:
+    widget.text = text
+    widget.setVisible(bool(text))
+
+
+def tooltip(text: str) -> str:
+    return f"<p>{html.escape(text, quote=False)}</p>"
+
+
+def offer(widget: Any, obstacle: str, purpose: str) -> None:
+    """Enable the widget unless there is an obstacle, and let its tooltip say which."""
+    widget.enabled, widget.toolTip = not obstacle, tooltip(obstacle or purpose)
+
+
+def row(*widgets: Any) -> Any:
+    layout = qt.QHBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+def combo(slot: Callable[[int], object]) -> Any:
+    """``slot`` hears the user's choices only."""
+    widget = qt.QComboBox()
+    widget.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+    widget.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
+    widget.connect("activated(int)", slot)
+    return widget
+
+
+def fill(widget: Any, texts: list[str], index: int) -> None:
+    """Leaves a combo box alone if it is already so, since its list may be open."""
+    if [widget.itemText(number) for number in range(widget.count)] != texts:
+        widget.clear()
+        widget.addItems(texts)
+    if widget.currentIndex != index:
+        widget.currentIndex = index
+
+
+def slider(low: int, high: int, slot: Callable[[int], object]) -> Any:
+    widget = qt.QSlider()
+    widget.setOrientation(qt.Qt.Horizontal)
+    widget.setRange(low, high)
+    widget.connect("valueChanged(int)", slot)
+    return widget
+
+
+def move(widget: Any, value: int) -> None:
+    """Set a slider without calling its slot."""
+    widget.blockSignals(True)
+    widget.value = value
+    widget.blockSignals(False)
+
+
+def swatch(colour: Sequence[int]) -> Any:
+    pixmap = qt.QPixmap(14, 14)
+    pixmap.fill(qt.QColor(*colour))
+    return qt.QIcon(pixmap)
+
+
+def table(titles: list[str], slot: Callable[[int], object]) -> Any:
+    """A read-only table; ``slot`` hears which row was clicked."""
+    widget = qt.QTableWidget()
+    widget.horizontalHeader().defaultSectionSize = 40
+    widget.columnCount = len(titles)
+    widget.setHorizontalHeaderLabels(titles)
+    widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
+    widget.verticalHeader().hide()
+    widget.horizontalHeader().stretchLastSection = True
+    widget.connect("cellClicked(int,int)", lambda number, column: slot(number))
+    return widget
+
+
+def set_rows(widget: Any, rows: Sequence[Sequence[str]]) -> None:
+    widget.rowCount = 0
+    widget.rowCount = len(rows)
+    for number, texts in enumerate(rows):
+        for column, text in enumerate(texts):
+            item = qt.QTableWidgetItem(text)
+            item.setToolTip(tooltip(text) if text else "")
+            widget.setItem(number, column, item)
+    widget.setVisible(bool(rows))
+
+
+def fit(widget: Any) -> None:
+    """Make a table as tall as its rows: the panel scrolls, so it need not."""
+    for column in range(widget.columnCount - 1):
+        widget.resizeColumnToContents(column)
+        widget.setColumnWidth(column, min(widget.columnWidth(column), 120))
+    widget.resizeRowsToContents()
+    heights = sum(widget.rowHeight(number) for number in range(widget.rowCount))
+    widget.setFixedHeight(heights + widget.horizontalHeader().sizeHint.height() + 20)
+
+
+class Progress:
+    """A bar with Cancel, shown while there is work."""
+
+    def __init__(self, cancel: Callable[[], object]) -> None:
+        self.widget, self.text, self.bar = qt.QWidget(), label(), qt.QProgressBar()
+        self.cancel = button("Cancel", cancel)
+        self.text.wordWrap, self.bar.textVisible = False, False
+        layout = row(self.text, self.bar, self.cancel)
+        layout.setContentsMargins(0, 0, 0, 0)
+        self.widget.setLayout(layout)
+        self.widget.hide()
+
+    def show(self, text: str, done: int = 0, total: int = 0) -> None:
+        self.widget.setVisible(bool(text))
+        self.text.text = f"{text}: {done} of {total}" if total else f"{text}..."
+        self.bar.maximum, self.bar.value = total, done

@@ -1,0 +1,58 @@
+"""The volume and the model."""
+
+import json
+from pathlib import Path
+
+import qt
+
+from OWTEngine.inference.folder import bundled_names
+from OWTSlicerLib import settings
+from OWTSlicerLib.logic import OWTSlicerLogic
+from OWTSlicerLib.panel import controls
+from OWTSlicerLib.source import scans
+
+_ADDED = "OWTSlicer/ModelFolders"
+
+
+class Inputs:
+    def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
+        self._logic = logic
+        self._volumes: list[object] = []
+        self._models = ["", *bundled_names(), *self._added()]
+        self.volume = controls.combo(lambda index: act(logic.select, self._volumes[index]))
+        self.model = controls.combo(lambda index: act(logic.set_model, self._models[index]))
+        self.add = controls.button("Add...", lambda: act(self._add))
+        self.add.toolTip = "Add the folder of a model that you have trained."
+        self.notes = controls.label()
+        self.layout = qt.QFormLayout()
+        self.layout.addRow("Input volume:", self.volume)
+        self.layout.addRow("Model:", controls.row(self.model, self.add))
+        self.layout.addRow(self.notes)
+
+    def refresh(self) -> None:
+        logic, chosen, self._volumes = self._logic, settings.load().model, scans()
+        index = self._volumes.index(logic.volume) if logic.volume in self._volumes else -1
+        controls.fill(self.volume, [node.GetName() for node in scans()], index)
+        obstacle = "" if self._volumes else "Load a CT or an MRI first."
+        controls.offer(self.volume, obstacle, "The CT or MRI to work on. It is never altered.")
+        if chosen not in self._models:
+            self._models.append(chosen)
+        used = f": {logic.model.name} ({logic.model.modality})" if logic.model and not chosen else ""
+        texts = [f"By modality{used}", *map(_title, self._models[1:])]
+        controls.fill(self.model, texts, self._models.index(chosen))
+        self.model.toolTip = controls.tooltip(str(logic.model.folder) if logic.model else "The model to use.")
+        controls.say(self.notes, logic.problem or " ".join(logic.notes))
+
+    def _add(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(self.add, "The folder of a trained model"):
+            self._logic.set_model(Path(folder))
+            qt.QSettings().setValue(_ADDED, json.dumps(list(dict.fromkeys([*self._added(), settings.load().model]))))
+
+    @staticmethod
+    def _added() -> list[str]:
+        return [folder for folder in json.loads(qt.QSettings().value(_ADDED) or "[]") if Path(folder).is_dir()]
+
+
+def _title(model: str) -> str:
+    path = Path(model)
+    return str(Path(*path.parts[-2:])) if path.is_absolute() else f"Bundled {model.upper()}"

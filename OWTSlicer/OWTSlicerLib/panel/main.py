@@ -1,0 +1,123 @@
+"""The panel: its sections from top to bottom, and the timer that keeps the logic going."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+
+from OWTEngine.errors import InputError
+from OWTSlicerLib import packages, views
+from OWTSlicerLib.logic import OWTSlicerLogic
+from OWTSlicerLib.panel import controls
+from OWTSlicerLib.panel.groups import Groups
+from OWTSlicerLib.panel.inputs import Inputs
+from OWTSlicerLib.panel.searching import Searching
+from OWTSlicerLib.panel.segmenting import Segmenting
+from OWTSlicerLib.source import is_scan, scans
+
+_BUSY_MS, _IDLE_MS = 4, 200
+_PATIENCE_S = 0.25  # quicker work shows no progress, so that the panel does not jump at every tick
+
+
+class Panel:
+    def __init__(self, logic: OWTSlicerLogic) -> None:
+        self.logic = logic
+        self._entered = False
+        self._failed_on: object = None  # the volume that the error is about
+        self._missing = packages.missing()
+        self._refreshed = self._idle = time.monotonic()
+        self.notice = controls.label("Research use only. Not for diagnosis or treatment.", "font-weight: bold")
+        self.install = controls.button("Install the missing packages (about 100 MB)", lambda: self._act(self._install))
+        self.inputs = Inputs(logic, self._act)
+        self.groups = Groups(logic, self._act)
+        self.segmenting = Segmenting(logic, self._act)
+        self.searching = Searching(logic, self._act)
+        self.progress = controls.Progress(lambda: self._act(logic.cancel))
+        self.report = controls.label()
+        self.error = controls.label("", "border-left: 4px solid #d9412f; padding: 4px; font-weight: bold")
+        self.error.hide()
+
+        self.widget = qt.QWidget()
+        layout = qt.QVBoxLayout(self.widget)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.notice)
+        layout.addWidget(self.install)
+        for section in (self.inputs, self.groups, self.segmenting):
+            layout.addLayout(section.layout)
+        for widget in (self.progress.widget, self.error, self.report):
+            layout.addWidget(widget)
+        layout.addLayout(self.segmenting.results)
+        layout.addWidget(self.searching.widget)
+        layout.addStretch(1)
+
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self._poll)
+        self._timer.start(_IDLE_MS)
+        self._poll()
+
+    def enter(self) -> None:
+        self._entered = True
+        self._poll()
+
+    def exit(self) -> None:
+        self._entered = False
+        self.logic.end_preview()
+
+    def close(self) -> None:
+        self._timer.stop()
+
+    def _act(self, action: Callable[..., object], *arguments: Any) -> None:
+        controls.say(self.error, "")
+        self.logic.report = ""
+        self._attempt(action, *arguments)
+        self._attempt(self.logic.poll)
+        self._attempt(self._refresh)
+
+    def _attempt(self, action: Callable[..., object], *arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except InputError as error:
+            controls.say(self.error, str(error))
+            self._failed_on = self.logic.volume
+
+    def _poll(self) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            return
+        if self._failed_on is not self.logic.volume:
+            controls.say(self.error, "")
+        if self._entered or self.logic.jobs.names:
+            self._attempt(self._follow_screen)
+        self._attempt(self.logic.poll)
+        if not self.logic.jobs.names or time.monotonic() - self._refreshed > 0.1:
+            self._attempt(self._refresh)
+
+    def _follow_screen(self) -> None:
+        """Ticks must never put one patient's organs in place of another's scan that the user has just opened."""
+        if is_scan(shown := views.on_screen()):
+            self.logic.select(shown, show=False)
+        elif self.logic.volume is None and len(volumes := scans()) == 1:
+            self.logic.select(volumes[0], show=False)
+
+    def _refresh(self) -> None:
+        logic, self._refreshed = self.logic, time.monotonic()
+        working = bool(logic.jobs.names)
+        if self._timer.interval != (interval := _BUSY_MS if working else _IDLE_MS):
+            self._timer.start(interval)
+            self._idle = self._refreshed
+        slow = working and self._refreshed - self._idle > _PATIENCE_S
+        self.progress.show((logic.jobs.doing or "Working") if slow else "")
+        self.install.setVisible(bool(self._missing))
+        self.install.toolTip = controls.tooltip(f"{', '.join(self._missing)}. Slicer's own packages stay as they are.")
+        controls.say(self.report, logic.report)
+        lacking = "Install the missing packages first." if self._missing else ""
+        obstacle = lacking or ("" if logic.model else logic.problem or "Choose an input volume first.")
+        self.inputs.refresh()
+        self.groups.refresh(obstacle)
+        self.segmenting.refresh(obstacle)
+        self.searching.refresh(lacking, obstacle)
+
+    def _install(self) -> None:
+        packages.install()
+        self._missing = packages.missing()

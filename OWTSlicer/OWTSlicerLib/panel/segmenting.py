@@ -1,0 +1,86 @@
+"""The threshold, the button that makes segments, and the table of measurements."""
+
+from typing import Any
+
+import ctk
+import qt
+
+from OWTEngine.organs import Organ
+from OWTSlicerLib import settings
+from OWTSlicerLib.logic import OWTSlicerLogic
+from OWTSlicerLib.panel import controls
+
+_MASKS = {
+    "direct": "Direct: from the organ's own tokens",
+    "indirect": "Indirect: the scan less all other groups",
+}
+_COLUMNS = {
+    "Organ": "Click a row to centre the views on the organ.",
+    "mL": "Volume of the model's mask. For a segment that you have edited, use Segment Statistics.",
+    "Mean": "Mean intensity of the scan within the mask: HU for CT.",
+    "Length": "From head to foot, in millimetres.",
+    "Quality": "How sure the model is of the mask. Check every segment against the scan, whatever it says.",
+    "Cut off": "Where the organ runs out of the scan. Its volume and length are then too small.",
+}
+
+
+class Segmenting:
+    def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
+        self._logic = logic
+        self._rows: list[dict[str, Any]] | None = None
+        self.threshold = controls.slider(1, 99, lambda value: act(logic.set_mask, settings.load().mask, value / 100))
+        self.value = controls.label()
+        self.reset = controls.button("Default", lambda: act(logic.set_mask, settings.load().mask, None))
+        self.mask = controls.combo(lambda index: act(logic.set_mask, list(_MASKS)[index], None))
+        self.advanced = ctk.ctkCollapsibleButton()
+        self.advanced.text, self.advanced.collapsed = "Advanced", True
+        qt.QFormLayout(self.advanced).addRow("Mask:", self.mask)
+        self.segment = controls.button("Segment from token group", lambda: act(logic.start_segmenting))
+        self.segment.minimumHeight = 32
+        self.layout = qt.QVBoxLayout()
+        self.layout.addLayout(controls.row(qt.QLabel("Threshold:"), self.threshold, self.value, self.reset))
+        self.layout.addWidget(self.advanced)
+        self.layout.addWidget(self.segment)
+
+        self.table = controls.table(list(_COLUMNS), lambda row: act(logic.centre_on, logic.measurements[row]["organ"]))
+        for column, meaning in enumerate(_COLUMNS.values()):
+            self.table.horizontalHeaderItem(column).setToolTip(controls.tooltip(meaning))
+        self.export = controls.button("Export CSV...", lambda: act(self._export))
+        self.results = qt.QVBoxLayout()
+        self.results.addWidget(self.table)
+        self.results.addWidget(self.export)
+
+    def refresh(self, obstacle: str) -> None:
+        logic, chosen = self._logic, settings.load()
+        obstacle = obstacle or ("" if logic.organs else "Tick at least one organ.")
+        threshold = logic.model.threshold(chosen.mask, chosen.threshold) if logic.model else 0.5
+        controls.move(self.threshold, round(100 * threshold))
+        self.value.text = f"{threshold:.2f}"
+        controls.fill(self.mask, list(_MASKS.values()), list(_MASKS).index(chosen.mask))
+        controls.offer(self.threshold, obstacle, "Higher makes the masks smaller. The views preview their outlines.")
+        controls.offer(self.reset, obstacle, "Return to the model's own threshold.")
+        controls.offer(
+            self.mask, obstacle, "The direct mask is the usual choice, and the one that the model card rates."
+        )
+        running = "Segmenting is under way." if "segment" in logic.jobs.names else ""
+        controls.offer(self.segment, obstacle or running, "Make a segment of each ticked organ. Edited segments stay.")
+        if (rows := logic.measurements) != self._rows:
+            self._rows = rows
+            organs = [Organ(row["organ"], row["label"]) for row in rows]
+            controls.set_rows(self.table, [[o.title, *_cells(row)] for o, row in zip(organs, rows, strict=True)])
+            for number, organ in enumerate(organs):
+                self.table.item(number, 0).setIcon(controls.swatch(organ.colour))
+            controls.fit(self.table)
+        controls.offer(self.export, "" if rows else "Segment an organ first.", "Save the table for a spreadsheet.")
+
+    def _export(self) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.export, "Export measurements", "organs.csv", "CSV (*.csv)"):
+            self._logic.export(path)
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    if not row["found"]:
+        return ["", "", "", row["mark"], ""]
+    volume, mean, length = row["volume_ml"], row["mean_intensity"], row["length_mm"]
+    numbers = f"{volume:.0f}", f"{mean:.0f}" if abs(mean) >= 10 else f"{mean:.2g}", f"{length:.0f} mm"
+    return [*numbers, row["mark"], ", ".join(row["cut_off"])]

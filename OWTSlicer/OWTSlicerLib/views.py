@@ -1,0 +1,167 @@
+"""What the slice views show, and where they look."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from OWTSlicerLib import marks
+
+SCAN, BESIDE, BLEND, MATCH = "OWTScan", "OWTBeside", "OWTBlend", "OWTMatch"  # the module's own slice views
+_LABELS = {SCAN: "Scan", BESIDE: "OWT", BLEND: "Blend", MATCH: "Match"}
+_LAYOUTS = {(SCAN, BESIDE): 7401, (SCAN, BLEND, MATCH): 7402}
+_GROUP = 74  # linking stays within a view group, so the user's views are not linked with these
+_EARLIER, _KEPT_OUT = "OWT.EarlierLayout", "OWT.KeptOut"
+_spans: dict[Any, tuple[tuple[int, int], float]] = {}  # for each of the module's slice nodes: pixels and millimetres
+
+
+def prepare() -> None:
+    """Register the layouts and start marking views."""
+    if layout := _layout_node():
+        for names, number in _LAYOUTS.items():
+            if not layout.IsLayoutDescription(number):
+                layout.AddLayoutDescription(number, _description(names))
+    marks.watch()
+
+
+def on_screen() -> Any:
+    """The volume in the first slice view."""
+    composite = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+    return composite and slicer.mrmlScene.GetNodeByID(composite.GetBackgroundVolumeID() or "")
+
+
+def show(volume: Any, fit: bool = False) -> None:
+    """One volume, in the user's own layout."""
+    restore()
+    _set_background(volume)
+    if fit:
+        slicer.app.applicationLogic().FitSliceToAll()
+
+
+def show_linked(volumes: dict[str, Any]) -> None:
+    """A volume for each of the module's views, the scan's first. They start at the slice that the user was on."""
+    if (layout := _layout_node()) is None:
+        return
+    prepare()
+    number, earlier = _LAYOUTS[tuple(volumes)], layout.GetViewArrangement()
+    if earlier not in _LAYOUTS.values():
+        layout.SetAttribute(_EARLIER, str(earlier))
+    layout.SetViewArrangement(number)
+    _set_background(volumes[SCAN])
+    logics = [slicer.app.applicationLogic().GetSliceLogicByLayoutName(name) for name in volumes]
+    for logic, volume in zip(logics, volumes.values(), strict=True):
+        composite = logic.GetSliceCompositeNode()
+        composite.SetBackgroundVolumeID(volume.GetID())
+        composite.SetLinkedControl(True)
+        composite.SetHotLinkedControl(True)
+    if earlier != number:
+        lead, first = logics[0].GetSliceNode(), slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceNode")
+        logics[0].FitSliceToAll()
+        lead.JumpSliceByOffsetting(*_matrix(first)[:3, 3])
+        span = min(lead.GetFieldOfView()[:2])
+        for node in (logic.GetSliceNode() for logic in logics):
+            node.GetSliceToRAS().DeepCopy(lead.GetSliceToRAS())
+            node.UpdateMatrices()
+            _set_span(node, span)
+    _keep_segments_out([BLEND, MATCH] if MATCH in volumes else [])
+    marks.watch()
+
+
+def restore() -> None:
+    """Leave the module's layouts."""
+    layout = _layout_node()
+    if layout and layout.GetViewArrangement() in _LAYOUTS.values():
+        layout.SetViewArrangement(int(layout.GetAttribute(_EARLIER) or layout.SlicerLayoutFourUpView))
+    _keep_segments_out([])
+
+
+def leave_match() -> None:
+    if (layout := _layout_node()) and layout.GetViewArrangement() == _LAYOUTS[SCAN, BLEND, MATCH]:
+        restore()
+
+
+def centre(point: Sequence[float] | np.ndarray) -> None:
+    for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        node.JumpSliceByCentering(*point)
+
+
+def reach(boxes: Sequence[Sequence[np.ndarray]]) -> None:
+    """Move each view whose slice misses all the boxes, given by their corners, to the middle of the first."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        normal, origin = _matrix(node)[:3, 2:].T
+        heights = [(box - origin) @ normal for box in boxes]
+        if heights and all(abs(height.mean()) > 0.35 * np.ptp(height) for height in heights):
+            node.JumpSliceByOffsetting(*np.mean(boxes[0], 0))
+
+
+def centre_3d() -> None:
+    if slicer.app.layoutManager():
+        slicer.util.resetThreeDViews()
+
+
+def _set_span(node: Any, millimetres: float) -> None:
+    """Show this much across the view's shorter side. A new view gets its size only later, so hold it on resizing."""
+    if node not in _spans:
+        node.AddObserver(vtk.vtkCommand.ModifiedEvent, _hold_span)
+    size = node.GetDimensions()[:2]
+    _spans[node] = size, millimetres
+    node.SetFieldOfView(*(millimetres * side / max(min(size), 1) for side in size), node.GetFieldOfView()[2])
+
+
+def _hold_span(node: Any, event: str) -> None:
+    size, millimetres = _spans[node]
+    if node.GetDimensions()[:2] == size:
+        _spans[node] = size, min(node.GetFieldOfView()[:2])  # the user may have zoomed
+    else:
+        _set_span(node, millimetres)
+
+
+def _set_background(volume: Any) -> None:
+    for composite in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if composite.GetLayoutName() not in _LABELS:
+            composite.SetBackgroundVolumeID(volume.GetID())
+    marks.watch()
+
+
+def _keep_segments_out(names: list[str]) -> None:
+    """Segments show in every view unless told otherwise, and do not belong over another patient's scan."""
+    views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
+    for display in slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode"):
+        if names and not display.GetNumberOfViewNodeIDs():
+            display.SetAttribute(_KEPT_OUT, "1")
+            display.SetViewNodeIDs([view.GetID() for view in views if view.GetLayoutName() not in names])
+        elif not names and display.GetAttribute(_KEPT_OUT):
+            display.RemoveAttribute(_KEPT_OUT)
+            display.RemoveAllViewNodeIDs()
+
+
+def _layout_node() -> Any:
+    """None when Slicer runs without its main window."""
+    manager = slicer.app.layoutManager()
+    return manager.layoutLogic().GetLayoutNode() if manager else None
+
+
+def _matrix(slice_node: Any) -> np.ndarray:
+    return slicer.util.arrayFromVTKMatrix(slice_node.GetSliceToRAS())
+
+
+def _description(names: Sequence[str]) -> str:
+    def view(name: str) -> str:
+        values = {"orientation": "Axial", "viewlabel": _LABELS[name], "viewcolor": "#C8C8C8", "viewgroup": _GROUP}
+        entries = "".join(
+            f'<property name="{key}" action="default">{value}</property>' for key, value in values.items()
+        )
+        return f'<item><view class="vtkMRMLSliceNode" singletontag="{name}">{entries}</view></item>'
+
+    row = f'<layout type="horizontal">{"".join(map(view, names))}</layout>'
+    if MATCH in names:
+        return row
+    solid = (
+        '<view class="vtkMRMLViewNode" singletontag="1"><property name="viewlabel" action="default">1</property></view>'
+    )
+    return (
+        f'<layout type="vertical" split="true"><item splitSize="600">{row}</item>'
+        f'<item splitSize="400">{solid}</item></layout>'
+    )

@@ -1,0 +1,109 @@
+import shutil
+
+import numpy as np
+import pytest
+import SimpleITK
+import slicer
+
+import OWTEngine
+from OWTEngine.search.indexing import index
+from OWTEngine.search.library import Library
+from Testing.slicer.app_standin import read_scene, scene
+from Testing.slicer.user import cells, mark, pixels, position, shown, visible_views
+
+
+@pytest.fixture(scope="module")
+def archive(abdomen, tmp_path_factory):
+    """The scan itself, a copy that is a little smaller and lay elsewhere, and one that is much smaller."""
+    folder, scan = tmp_path_factory.mktemp("archive"), SimpleITK.ReadImage(abdomen)
+    shutil.copy(abdomen, folder / "itself.nrrd")
+    for name, scale in (("near", 0.96), ("far", 0.8)):
+        other = scan + 10
+        other.SetSpacing([scale * step for step in scan.GetSpacing()])
+        other.SetOrigin((50, 60, 700))
+        SimpleITK.WriteImage(other, folder / f"{name}.nii.gz")
+    (folder / "broken.nii").write_bytes(b"not a scan")
+    return folder
+
+
+def test_a_library_is_built_with_progress_and_carries_on_after_cancel(user, archive, tmp_path, scratch):
+    section, worker = user.panel.searching, user.logic.similar.indexing.worker
+    assert "Choose a library first" in section.add.toolTip
+    user.click(section.choose, archive)
+    assert "is not a library" in user.panel.error.text and not section.library.text
+    user.click(section.choose, tmp_path / "library")
+    user.click(section.add, archive, wait=False)
+    user.until(lambda: worker.process)
+    process = worker.process
+    scene.Clear(0)  # the library has nothing to do with the scene
+    user.until(lambda: section.progress.bar.value >= 2 or not user.logic.busy)
+    assert section.progress.bar.maximum == 4 and "of 4" in section.progress.text.text
+    user.click(section.progress.cancel)
+    assert process.poll() is not None and not list(scratch.iterdir())
+    kept = len(Library(tmp_path / "library"))
+    assert kept >= 1
+
+    user.click(section.add, archive)
+    assert section.status.text.startswith(f"{3 - kept} added, {kept} already there, 1 unreadable.")
+    assert "broken.nii" in section.status.text
+    assert worker.process is None and len(Library(tmp_path / "library")) == 3
+
+
+def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_path):
+    scans = shutil.copytree(archive, tmp_path / "scans")
+    index(tmp_path / "library", [scans])
+    library, section, usual = Library(tmp_path / "library"), user.panel.searching, visible_views()
+    library.set_notes({entry.id: "<i>cirrhosis</i> & more" for entry in library.entries()})
+    user.click(section.choose, tmp_path / "library")
+    assert section.status.text == "Cases in the library: 3." and "Tick" in section.find.toolTip
+    user.view("scan")
+    user.tick("liver", "background")
+    segments = user.segment().GetDisplayNode()
+
+    user.click(section.find)
+    expected = library.search(abdomen, "liver")
+    assert [match.entry.name for match in expected] == ["near.nii.gz", "far.nii.gz"]
+    for row, match in zip(cells(section.table), expected, strict=True):
+        assert row[1].endswith(match.entry.name) and row[2] == f"{match.distance:.3f}"
+        assert row[3:] == [f"{match.volume_ml:.0f}\ncut off", "<i>cirrhosis</i> & more"]
+    thumbnail = section.table.cellWidget(0, 0).grab().toImage()
+    assert thumbnail.pixelColor(3, 20).red() == 0 < thumbnail.pixelColor(28, thumbnail.height() // 2).red() < 200
+
+    assert not section.weight.enabled
+    user.click_row(section.table, 1)
+    assert [view.GetLayoutName() for view in visible_views()] == ["OWTScan", "OWTBlend", "OWTMatch"]
+    match, centre = shown("OWTMatch"), [0.0] * 3
+    assert shown("OWTScan") is volume and "ANOTHER CASE" in mark("OWTMatch") and "MODEL" not in mark("OWTMatch")
+    assert np.array_equal(slicer.util.arrayFromVolume(match), OWTEngine.read_scan(scans / "far.nii.gz").voxels)
+    match.TransformPointToWorld(expected[1].parts[0].centre_ras, centre)
+    assert np.allclose(position("OWTMatch"), centre) and np.allclose(position("OWTScan"), centre)
+    assert np.allclose(centre, user.logic.measurements[0]["centre_ras"], atol=5)
+    assert [segments.IsDisplayableInView(view.GetID()) for view in visible_views()] == [True, False, False]
+    assert user.panel.inputs.volume.count == 1
+
+    assert "MODEL-GENERATED" in mark("OWTBlend")
+    areas = []
+    for weight in (0, 51, 100):
+        user.slide(section.weight, weight)
+        areas.append(np.count_nonzero(pixels("OWTBlend")))
+    assert areas[0] > areas[1] > areas[2] > 0.5 * areas[0]
+
+    assert scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    (scans / "near.nii.gz").rename(tmp_path / "elsewhere.nii.gz")
+    user.click(section.find)
+    assert "(moved)" in cells(section.table)[0][1]
+    user.click_row(section.table, 0, 2)
+    assert "MODEL-GENERATED" in mark("OWTMatch") and "moved" in section.status.text
+    assert np.count_nonzero(pixels("OWTMatch")) > 5000
+
+    user.click(section.close)
+    assert visible_views() == usual and not segments.GetNumberOfViewNodeIDs()
+    assert slicer.util.getNodesByClass("vtkMRMLVolumeNode") == [volume]
+
+    scene.Clear(0)
+    user.idle()
+    assert not section.table.visible and section.library.text == "library"
+    read_scene(tmp_path / "scene.mrb")
+    user.idle()
+    assert [node.GetName() for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode")] == ["abdomen"]
+    assert visible_views() == usual
