@@ -28,6 +28,7 @@ summary { cursor: pointer; margin: .6rem 0 }
 <h1>OWT evaluation</h1>
 """
 _UP, _DOWN = "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}", "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}"
+_OTHER_ORGANS = "The models have different organs, and each mean is over its own. Compare organs, or the paper's mean."
 _NONE = "\N{EN DASH}"
 
 
@@ -54,10 +55,12 @@ def render_page(report: Row, pictures: Mapping[tuple[str, str], bytes]) -> str:
     models, units = report["models"], report["units"]
     named = {model["name"]: model for model in models}
     window = "{:g} to {:g} {}".format(*report["window"], units) if report["window"] else "each scan's own"
+    groups = {frozenset(name for name, row in model["organs"].items() if row["counted"]) for model in models}
+    notes = report["notes"] + ([_OTHER_ORGANS] if len(groups) > 1 else [])
     parts = [
         _HEAD,
         _text("p", f"{report['case_count']} {report['modality']} cases from {report['data']}. Research use only."),
-        "<ul>" + "".join(_text("li", note) for note in report["notes"]) + "</ul>",
+        "<ul>" + "".join(_text("li", note) for note in notes) + "</ul>",
         _section(
             "Masks",
             f"In percent, on the labels' own grid. Surface Dice allows {report['tolerance']:g} "

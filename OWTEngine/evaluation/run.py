@@ -147,5 +147,5 @@ def _perceptual(slices: int, weights: Path | None) -> tuple[Perceptual | None, s
 
 def _doubts(result: Row) -> list[str]:
     far = [name for name, row in result["organs"].items() if row.get("dice", 1) < 0.05 and not row["missed_in"]]
-    advice = "Check that the label values are read rightly."
-    return [f"{result['name']} finds {', '.join(far)} somewhere else than labelled. {advice}"] if far else []
+    advice = "Either the model fails there, or the labels mean other organs."
+    return [f"{result['name']} finds {', '.join(far)} away from the labels. {advice}"] if far else []

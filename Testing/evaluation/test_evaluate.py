@@ -166,10 +166,23 @@ def test_colour_pictures(make, tmp_path):
     assert "dice" not in mae["mean"] and mae["worst_case"]["case"] == "picture0"
 
 
+def test_mr_is_scored_in_each_scans_own_window(make, tmp_path):
+    for seed, gain in enumerate((1, 7)):
+        scan, labels = phantom(seed, **SMALL)
+        save(scan, tmp_path / "data" / f"{seed}_image.nii", (scan.voxels + 120).clip(0) * np.float32(gain))
+        save(labels, tmp_path / "data" / f"{seed}_label.nii")
+    report = score(make(codec="mae", window=None, modality="MR"), tmp_path / "data")
+    (model,) = report["models"]
+    assert report["window"] is None and model["whole"]["l2"] < 1e-8
+    assert model["cases"][1]["window"][1] == pytest.approx(7 * model["cases"][0]["window"][1], rel=0.1)
+    with pytest.raises(InputError, match="one modality"):
+        score([make(), make(modality="MR")], tmp_path / "data")
+
+
 def test_label_values_follow_the_training_preset_and_disagreement_is_refused(make, data):
     swapped = make(organs=["liver", "spleen"], codec="segmenter")
     (swapped / "preset.toml").write_text("[organs]\nliver = [4]\nspleen = [1]\n")
-    assert "finds liver, spleen somewhere else" in score(swapped, data)["notes"][-1]
+    assert "finds liver, spleen away from the labels" in score(swapped, data)["notes"][-1]
     with pytest.raises(InputError, match="number organs differently"):
         score([swapped, make()], data)
     assert score(swapped, data, labels={"Liver": [1]})["models"][0]["mean"]["dice"] == 1
