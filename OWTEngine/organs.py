@@ -29,6 +29,11 @@ class Organ:
         return self.name.replace("_", " ")
 
     @property
+    def single(self) -> bool:
+        """Known to be one piece. Other groups may be pairs, or ribs."""
+        return self.name in _STANDARD and self.name != "kidneys"
+
+    @property
     def colour(self) -> Colour:
         """Slicer's colour for the organ, or one spread round the colour wheel by label."""
         if self.name in _STANDARD:

@@ -1,6 +1,8 @@
 """The ``OWTEngine`` command: parse, call, print. Each command imports what it needs when it runs."""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -21,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     search.add_commands(commands)
     train.add_commands(commands)
     evaluate.add_commands(commands)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the model needs
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no reason to fail
     try:
         arguments = parser.parse_args(argv)
         return arguments.run(arguments) or 0

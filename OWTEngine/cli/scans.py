@@ -144,7 +144,8 @@ def _print_table(result: "Segmentation") -> None:
     print(f"Model: {result.model}. Research use only.")
     for organ, row in zip(result.organs, result.measurements, strict=True):
         cut = f"  cut off: {', '.join(row.cut_off)}" if row.cut_off else ""
-        facts = f"{row.volume_ml:8.1f} mL  quality {row.quality:.2f} ({row.mark}){cut}" if row.found else "  not found"
+        score = "" if row.quality is None else f" ({row.quality:.2f})"
+        facts = f"{row.volume_ml:8.1f} mL  quality: {row.mark}{score}{cut}" if row.found else "  not found"
         print(f"{organ.title:<14}{facts}")
     _print_notes(result.notes)
 

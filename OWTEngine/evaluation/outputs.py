@@ -18,9 +18,6 @@ from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.training.labels import read_picture
-from OWTEngine.training.names import tidy
-
-_SMALLER_KIDNEY = 0.1  # its least share of the larger one
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +52,7 @@ class Runner:
         labels = self._model.labels(seen.image)
         masks = {organ: labels == organ.label for organ in self.description.organs}
         if subject.scan:
-            masks = {organ: _cleaned(mask, organ, seen.grid) for organ, mask in masks.items()}
+            masks = {organ: main_part(mask, seen.grid.spacing, organ.single) for organ, mask in masks.items()}
         return Output({"direct": seen.mask({organ.label: one.astype(np.float32) for organ, one in masks.items()}, 0.5)})
 
 
@@ -79,13 +76,6 @@ class _Prepared:
     def mask(self, fields: Mapping[int, np.ndarray], threshold: float) -> np.ndarray:
         frame = tuple(slice(0, size) for size in self.grid.shape)
         return paint({label: (frame, one) for label, one in fields.items()}, self.grid, self.target, threshold)
-
-
-def _cleaned(mask: np.ndarray, organ: Organ, grid: Grid) -> np.ndarray:
-    """Without stray islands, as the masks from tokens are. Two kidneys are two main parts."""
-    first = main_part(mask, grid.spacing)
-    second = main_part(mask & ~first, grid.spacing) if tidy(organ.name) == "kidneys" else None
-    return first | second if second is not None and second.sum() >= _SMALLER_KIDNEY * first.sum() else first
 
 
 def _volume(model: Model, scan: Scan) -> Output:

@@ -55,7 +55,10 @@ class Case:
             if organ.label and (layer := self.layer(organ)):
                 frame, field = (layer.frame, layer.occupancy) if method == "direct" else self._missing(organ, layer)
                 inside = field > threshold
-                fields[organ.label] = frame, field * (main_part(inside, self.tokens.grid.spacing) == inside)
+                fields[organ.label] = (
+                    frame,
+                    field * (main_part(inside, self.tokens.grid.spacing, organ.single) == inside),
+                )
         grid = grid or self.tokens.scan_grid
         return self._result(paint(fields, self.tokens.grid, grid, threshold), grid)
 

@@ -8,7 +8,7 @@ import numpy as np
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer, main_part
 from OWTEngine.inference.runtime import Graphs
-from OWTEngine.organs import BACKGROUND
+from OWTEngine.organs import BACKGROUND, Organ
 from OWTEngine.scans.scan import Box, bounding_box
 from OWTEngine.tokens.groups import TokenGroup
 
@@ -17,7 +17,7 @@ _MARGIN = (1, 3, 3)  # of a frame, in voxels of the share
 _BATCH_PIXELS = 2**18
 _PRECISION = 0.016  # tokens are rounded so that pixels move by less than a third of this, RMS
 _LEAST_CUT_ML = 2.0  # of an organ that runs out of the scan
-_LEAST_SHARE = 0.75  # an organ's mean share of its own voxels
+_SURE, _LEAST_SURE = 0.9, 0.05  # a share, and the part of an organ that must have it
 
 
 class FramedCodec:
@@ -33,12 +33,12 @@ class FramedCodec:
 
     def encode(self, image: np.ndarray, background: bool) -> dict[str, TokenGroup]:
         options = self._description.options
-        depth, rows, columns = image.shape
+        _, rows, columns = image.shape
         image = np.pad(image, ((0, 0), (0, -rows % options["multiple"][1]), (0, -columns % options["multiple"][2])))
         shares = self._attend(image)[:, :, : (rows + 1) // 2, : (columns + 1) // 2]
         groups, rest = {}, np.ones_like(shares[0])
         for organ in self._description.organs:
-            if found := self._find(shares[organ.label - 1], self._description.least_ml.get(organ.name, 0)):
+            if found := self._find(shares[organ.label - 1], organ):
                 box, share = found
                 groups[organ.name] = self._collect(image, box, share, options["lattices"][organ.label])
                 rest[box] -= share
@@ -70,25 +70,27 @@ class FramedCodec:
     def _all_seen(self, shares: np.ndarray) -> bool:
         """Whether every organ is there at a believable size, so that the scan further down can be skipped."""
         least = [self._description.least_ml.get(organ.name, np.inf) for organ in self._description.organs]
-        return bool((np.count_nonzero(shares > 0.9, (1, 2, 3)) * self._spacing.prod() / 1000 > least).all())
+        return bool((np.count_nonzero(shares > _SURE, (1, 2, 3)) * self._spacing.prod() / 1000 > least).all())
 
-    def _find(self, share: np.ndarray, least_ml: float) -> tuple[Box, np.ndarray] | None:
-        """An organ's frame and its share there without stray islands; None if it is too small or too faint to trust."""
+    def _find(self, share: np.ndarray, organ: Organ) -> tuple[Box, np.ndarray] | None:
+        """An organ's frame and its share there without stray islands; None if too small or too faint to trust."""
         inside = share > 0.5
         if (coarse := bounding_box(inside, _MARGIN)) is None:
             return None
-        organ = main_part(inside[coarse], self._spacing)
-        tight, bare = bounding_box(organ, _MARGIN), bounding_box(organ)
+        main = main_part(inside[coarse], self._spacing, organ.single)
+        tight, bare = bounding_box(main, _MARGIN), bounding_box(main)
         assert tight and bare
         cut = any(
             outer.start + side.start <= edge or outer.start + side.stop >= size - edge
             for outer, side, size, edge in zip(coarse, bare, share.shape, (0, 2, 2), strict=True)
         )
-        volume = np.count_nonzero(organ) * self._spacing.prod() / 1000
-        if volume < (min(least_ml, _LEAST_CUT_ML) if cut else least_ml) or share[coarse][organ].mean() < _LEAST_SHARE:
+        least_ml, values = self._description.least_ml.get(organ.name, 0), share[coarse][main]
+        if len(values) * self._spacing.prod() / 1000 < (min(least_ml, _LEAST_CUT_ML) if cut else least_ml):
+            return None
+        if least_ml and np.mean(values > _SURE) < _LEAST_SURE:
             return None
         box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(coarse, tight, strict=True))
-        return box, share[box] * (organ == inside[coarse])[tight]
+        return box, share[box] * (main == inside[coarse])[tight]
 
     def _collect(self, image: np.ndarray, box: Box, share: np.ndarray, lattice: list[int]) -> TokenGroup:
         frame = (box[0], *(slice(2 * side.start, 2 * side.stop) for side in box[1:]))

@@ -89,8 +89,11 @@ def _overlap(one: Box, other: Box) -> tuple[Box, ...] | None:
     )
 
 
-def main_part(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The largest connected piece, with the sizeable pieces near it: a scan's edge can cut an organ in two."""
+def main_part(inside: np.ndarray, spacing: np.ndarray, single: bool = True) -> np.ndarray:
+    """The largest connected piece and the sizeable ones: a scan's edge can cut an organ in two.
+
+    For a ``single`` organ they must also lie near the largest.
+    """
     pieces, count = cc3d.connected_components(inside, connectivity=26, return_N=True, binary_image=True)
     if count < 2:
         return inside
@@ -98,5 +101,5 @@ def main_part(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     sizes, boxes = facts["voxel_counts"][1:], np.asarray(facts["bounding_boxes"][1:], int)
     largest = boxes[sizes.argmax()]
     gaps = np.maximum(boxes[:, ::2] - largest[1::2], largest[::2] - boxes[:, 1::2]).clip(0) * spacing
-    kept = (sizes >= _SMALLEST_PIECE * sizes.max()) & (gaps.max(1) <= _FARTHEST_PIECE_MM)
+    kept = (sizes >= _SMALLEST_PIECE * sizes.max()) & (gaps.max(1) <= (_FARTHEST_PIECE_MM if single else np.inf))
     return np.append(False, kept)[pieces]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from OWTEngine.inference.case import Case
+from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
 from OWTEngine.organs import Organ
 from OWTEngine.scans.body import MARGIN_MM
@@ -47,8 +48,7 @@ def _measure(case: Case, mask: Scan, organ: Organ) -> Measurement:
     count = int(profiles[0].sum())
     centre = part.to_ras(np.array([profile @ np.arange(len(profile)) / count for profile in profiles]))
     values = case.scan.voxels[box] if case.scan else case.picture([organ], part).voxels
-    score = quality(layer)
-    mark = "good" if score >= GOOD else "fair" if score >= FAIR else "poor"
+    score, mark = _judge(case.model.description, organ, layer)
     return Measurement(
         organ.name,
         organ.label,
@@ -58,16 +58,23 @@ def _measure(case: Case, mask: Scan, organ: Organ) -> Measurement:
         length_mm=round(_length(inside[tight], part), 1),
         centre_ras=tuple(centre.round(1).tolist()),
         cut_off=_cut_off(part.crop(tight), grid, case.tokens.grid),
-        quality=round(score, 3),
-        mark="not measured" if organ.name in case.model.description.unmeasured and mark != "poor" else mark,
+        quality=score,
+        mark=mark,
     )
+
+
+def _judge(model: Description, organ: Organ, layer: Layer) -> tuple[float | None, str]:
+    if model.codec != "framed":  # other decoders draw brightness, which says nothing of certainty
+        return None, "not measured"
+    score = round(quality(layer), 3)
+    mark = "good" if score >= GOOD else "fair" if score >= FAIR else "poor"
+    return score, "not measured" if organ.name in model.unmeasured and mark != "poor" else mark
 
 
 def quality(layer: Layer) -> float:
     """The Dice that the mask would have if the decoder's occupancy were the true probability."""
-    occupancy = layer.occupancy / max(float(layer.occupancy.max()), 1e-6)
-    inside = occupancy > 0.5
-    return float(2 * occupancy[inside].sum() / (occupancy.sum() + np.count_nonzero(inside)))
+    inside = layer.occupancy > 0.5
+    return float(2 * layer.occupancy[inside].sum() / (layer.occupancy.sum() + np.count_nonzero(inside)))
 
 
 def _length(inside: np.ndarray, grid: Grid) -> float:

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from OWTEngine.training.cache import SOFT_TISSUE
 from OWTEngine.training.preset import Preset
-
-SOFT_TISSUE = (-125, 275)  # the window of CT cases that stand in for MR
 
 # Ranges of mean HU in each phase.
 _PLAIN = {"liver": (25, 70), "kidney": (25, 45), "spleen": (38, 58), "pancreas": (28, 52), "aorta": (32, 52)}
