@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -109,7 +109,7 @@ class Library:
         model, signatures = case.tokens.model, signatures_of(case, organs)
         with self.store.transaction() as database:
             tables = [self._table(database, model, organ) for organ in signatures]
-            cases = reduce(np.intersect1d, (ids for ids, _ in tables))
+            cases = reduce(partial(np.intersect1d, assume_unique=True), (ids for ids, _ in tables))
             apart = np.array(
                 [
                     table.distances(signature.steps)[np.searchsorted(ids, cases)]
@@ -173,10 +173,10 @@ def signatures_of(case: Case, names: str | Sequence[str], which: str = "this sca
 
 def read_levels(database: sqlite3.Connection, model: str, organ: Organ) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of the cases that have the organ, in order, and its levels in each."""
-    rows = database.execute("SELECT id, levels FROM organs WHERE model = ? AND organ = ?", (model, organ.name))
-    ordered = sorted(rows)
-    levels = np.frombuffer(b"".join(blob for _, blob in ordered), "<f4").reshape(-1, LEVELS, WIDTH)
-    return np.array([case for case, _ in ordered], int), levels
+    rows, key = "FROM organs WHERE model = ? AND organ = ? ORDER BY id", (model, organ.name)
+    cases = np.array(database.execute(f"SELECT id {rows}", key).fetchall(), int).ravel()
+    blobs = (np.frombuffer(blob, "<f4") for (blob,) in database.execute(f"SELECT levels {rows}", key))
+    return cases, np.fromiter(blobs, np.dtype((np.float32, LEVELS * WIDTH)), len(cases)).reshape(-1, LEVELS, WIDTH)
 
 
 def places_of(database: sqlite3.Connection, case: int) -> list[tuple[Path, str | None]]:

@@ -39,15 +39,16 @@ def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
     try:
         start, separator, header = _header(lines, path)
         key = header.index(next(name for name in _CASE_COLUMNS if name in header))
+        wanted = [column for name in _NOTE_COLUMNS for column, title in enumerate(header) if title == name]
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
         for row in reader:
-            cells, line = [cell.strip() for cell in row] + [""] * len(header), start + reader.line_num
+            cells, line = [cell.replace("\0", "").strip() for cell in row] + [""] * len(header), start + reader.line_num
             if any(cells[len(header) :]):
                 raise InputError(
                     f"Line {line} of {path} has more cells than the header. Put quotes round text that holds "
                     f"{separator!r}."
                 )
-            texts = [cell for name, cell in zip(header, cells, strict=False) if cell and name in _NOTE_COLUMNS]
+            texts = [" ".join(cells[column].split()) for column in wanted if cells[column]]
             if texts and _plain(cells[key]) != header[key]:
                 yield line, cells[key], texts
     except csv.Error as error:

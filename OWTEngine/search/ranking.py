@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from OWTEngine.search.signature import FEATURES, LEVELS, STEPS
+from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH
 
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
 _TYPICAL = 0.6  # distance between two people's organs
@@ -21,39 +21,45 @@ def points(levels: np.ndarray) -> np.ndarray:
 
 
 class Table:
-    """The stored levels of one organ, (cases, LEVELS, WIDTH), laid out so that a query is a few matrix products."""
+    """The stored levels of one organ, laid out so that a query is a few matrix products.
+
+    It takes over ``levels``, (cases, LEVELS, WIDTH): copies would be most of the time that a library takes to open.
+    """
 
     def __init__(self, levels: np.ndarray) -> None:
-        cut = is_cut(levels)
-        self._size = len(levels)
-        self._parts = [(np.flatnonzero(rows), _Stack(levels[rows]), slides) for rows, slides in ((~cut, 0), (cut, 1))]
+        self._cut_rows = np.flatnonzero(is_cut(levels))
+        self._cut, self._all = _Stack(levels[self._cut_rows]), _Stack(levels)
 
     def distances(self, steps: np.ndarray) -> np.ndarray:
         """Whole organs meet centre to centre. If either is cut off, they slide head to foot to where they fit best."""
-        distances, cut = np.empty(self._size, np.float32), is_cut(steps)
-        for rows, stack, slides in self._parts:
-            if len(rows):
-                squares, shown = _compare(stack, steps, _SLIDES if slides or cut else np.zeros(1, int))
-                best = np.arange(len(rows)), (squares / (shown + 0.1)).argmin(1)  # a close fit over much of the query
-                # The less of the query a stored scan shows, the less it can tell. Otherwise the tip of an organ in
-                # a chest scan would be near to every query.
-                distances[rows] = _TYPICAL * (np.sqrt(squares[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(shown[best])
+        if is_cut(steps):
+            return _best(self._all, steps, _SLIDES)
+        distances = _best(self._all, steps, np.zeros(1, int))
+        distances[self._cut_rows] = _best(self._cut, steps, _SLIDES)
         return distances
 
 
 class _Stack:
-    """Each level's terms, weighted by how much of it was seen."""
+    """Each level's terms, weighted by how much of it was seen. ``levels`` becomes ``features``."""
 
     def __init__(self, levels: np.ndarray) -> None:
-        features = levels[..., :FEATURES].astype(np.float32)
-        centres, self.seen = levels[..., FEATURES:-1].astype(np.float32), levels[..., -1].astype(np.float32)
-        energy = np.einsum("nlf,nlf->nl", features, features)
-        features *= self.seen[..., None]
-        self.features = features.reshape(len(levels), LEVELS * FEATURES)
+        centres, self.seen = levels[..., FEATURES:-1].copy(), levels[..., -1].copy()
+        levels[..., FEATURES:] = 0
+        energy = np.einsum("nlf,nlf->nl", levels, levels)
+        levels *= self.seen[..., None]
+        self.features = levels.reshape(len(levels), LEVELS * WIDTH)
         self.energy = self.seen * energy
         self.size = self.seen * np.sqrt(energy)
         self.moments = self.size * centres[..., 0], self.size * centres[..., 1]
         self.spread = self.size * np.square(centres).sum(-1)
+
+
+def _best(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
+    squares, shown = _compare(stored, steps, slides)
+    best = np.arange(len(squares)), (squares / (shown + 0.1)).argmin(1)  # a close fit over much of the query
+    # The less of the query a stored scan shows, the less it can tell. Otherwise the tip of an organ in a chest scan
+    # would be near to every query.
+    return _TYPICAL * (np.sqrt(squares[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(shown[best])
 
 
 def _compare(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +71,7 @@ def _compare(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> tuple[np.
     empty[..., -1] = steps[[0, -1], -1:]
     padded = np.concatenate([empty[0], steps, empty[1]])
     long = padded[slides[:, None] + STEPS // 2 + STEPS * np.arange(spare, LEVELS + 3 * spare)]
-    query = _Stack(long[:, spare : spare + LEVELS])
+    query = _Stack(long[:, spare : spare + LEVELS].copy())
     every = long[..., -1] * np.square(long[..., :FEATURES]).sum(-1)
     query.energy[:, 0] += every[:, :spare].sum(1)
     query.energy[:, -1] += every[:, spare + LEVELS :].sum(1)

@@ -68,7 +68,9 @@ def _signature(case: Case, organ: Organ) -> Signature | None:
     if (box := bounding_box(inside, 1)) is None:
         return None
     grid, field = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ)
-    kept = main_part(inside[box], grid.spacing) == inside[box]  # no stray islands, as in a mask
+    coarse = inside[box][:, ::2, ::2]
+    kept = main_part(coarse, grid.spacing * (1, 2, 2)) == coarse  # no stray islands, as in a mask
+    kept = kept.repeat(2, 1).repeat(2, 2)[:, : grid.shape[1], : grid.shape[2]]
     inside = inside[box] & kept
     outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1) * kept
     shadow = outline.sum(0)

@@ -34,7 +34,7 @@ CREATE TABLE organs (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id INTEGER NOT NULL, model TEXT NOT NULL, organ TEXT NOT NULL,
     facts TEXT NOT NULL, levels BLOB NOT NULL, FOREIGN KEY (id, model) REFERENCES encodings ON DELETE CASCADE);
 CREATE UNIQUE INDEX organs_by_case ON organs (id, model, organ);
-CREATE INDEX organs_by_name ON organs (model, organ);
+CREATE INDEX organs_by_name ON organs (model, organ, id);
 CREATE TABLE thumbnails (number INTEGER PRIMARY KEY REFERENCES organs ON DELETE CASCADE, png BLOB NOT NULL)
 """
 

@@ -1,5 +1,7 @@
 """The paper's token averaging."""
 
+import math
+
 import numpy as np
 
 from OWTEngine.errors import InputError
@@ -23,8 +25,9 @@ def average(first: TokenGroup, second: TokenGroup, weight: float) -> TokenGroup:
         size = own + multiple * round(weight * (other - own) / multiple)  # decoders work at half size in plane
         start = ours.start + (own - size) // 2
         frame.append(slice(start, start + size))
-    count = round((frame[0].stop - frame[0].start) * len(first.levels) / (first.frame[0].stop - first.frame[0].start))
-    values = (1 - weight) * _stretch(first.values, max(count, 1)) + weight * _stretch(second.values, max(count, 1))
+    slab = math.ceil((first.frame[0].stop - first.frame[0].start) / len(first.levels))
+    count = math.ceil((frame[0].stop - frame[0].start) / slab)
+    values = (1 - weight) * _stretch(first.values, count) + weight * _stretch(second.values, count)
     return TokenGroup.quantize(tuple(frame), values)
 
 

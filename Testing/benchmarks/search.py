@@ -4,6 +4,7 @@ The library is all CT in ../shared/data. The baseline ranks by each organ's log 
 """
 
 import argparse
+import sys
 import tempfile
 from collections import defaultdict
 from contextlib import suppress
@@ -71,6 +72,9 @@ def altered_scans(rankers, labelled):
             bottom, top = heights_of(labels.voxels == label, labels.grid, motion)
             query = encode(between(moved, bottom - rng.uniform(3, 25), top + rng.uniform(3, 25)))
             hit = rankers.nearest(query, organ) == name
+            if not hit[0]:
+                found = organ in query.tokens.groups and name in rankers.facts[organ]
+                tqdm.write(f"Missed: {name}, {organ}{'' if found else ' (not found by the model)'}", sys.stderr)
             hits[f"Altered scan finds its original first: {organ.replace('_', ' ')}"].append(hit)
             if path.parent.name == "test":
                 hits["The same, all organs, `ct/test` alone"].append(hit)

@@ -30,6 +30,7 @@ def test_the_frame_has_a_size_between_and_the_first_ones_centre():
 def test_slabs_stay_slabs():
     first, second = ramp((0, 0, 0), (16, 8, 8), 4, 1), ramp((0, 0, 0), (32, 8, 8), 8, 1)
     assert len(average(first, second, 0.5).levels) == 6
+    assert len(average(first, second, 1 / 16).levels) == 5  # 17 slices
 
 
 def test_a_weight_beyond_the_ends_is_refused():
