@@ -1,5 +1,7 @@
 """Work that waits its turn for one worker."""
 
+import time
+
 from OWTSlicerLib.client import Steps, Worker
 
 
@@ -7,6 +9,7 @@ class Jobs:
     def __init__(self) -> None:
         self.worker = Worker()
         self.doing = ""  # for the user; set by the running job
+        self.since = 0.0  # when the latest job began
         self._running: tuple[str, Steps[None]] | None = None
         self._waiting: dict[str, Steps[None]] = {}
 
@@ -24,6 +27,7 @@ class Jobs:
             if self._running is None and self._waiting:
                 name = next(iter(self._waiting))
                 self._running = name, self._waiting.pop(name)
+                self.since = time.monotonic()
             if self._running:
                 next(self._running[1])
             else:

@@ -172,6 +172,7 @@ class OWTSlicerLogic:
         if slicer.mrmlScene.IsBatchProcessing():
             return
         self.sync()
+        views.hold_scale()
         names = self.jobs.names
         try:
             self.jobs.step()
@@ -217,7 +218,7 @@ class OWTSlicerLogic:
         self.model, self.problem = _model_for(source, chosen) if source else (None, "")
         if source is None or same_node:
             self._reset_views()
-        if same_node and source != before and self.segmentation:
+        if source and before and same_node and source.content != before.content and self.segmentation:
             segments.release(volume)
             self.report = "The scan has changed, so its earlier segments are hidden. Segment it again."
 
@@ -274,8 +275,8 @@ class OWTSlicerLogic:
     def _reset_views(self) -> None:
         """Take away what was drawn from an earlier scan, model or choice."""
         picture, volume = nodes.find("picture"), self.volume
-        if volume and picture and views.on_screen() is picture:
-            views.show(volume)
+        if volume and picture:
+            views.replace(picture, volume)
         self.similar.close_match()
         views.restore()
         nodes.remove("picture", "preview")

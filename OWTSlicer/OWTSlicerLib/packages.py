@@ -34,7 +34,7 @@ def install() -> None:
         constraints.write_text("\n".join(pins), "utf-8")
         try:
             importlib.import_module("slicer.packaging").pip_ensure(
-                missing(), constraints=constraints, prompt_install=False, requester="OWT"
+                missing(), constraints=constraints, prompt_install=False, skip_in_testing=False, requester="OWT"
             )
         except (subprocess.CalledProcessError, RuntimeError) as error:
             raise InputError(

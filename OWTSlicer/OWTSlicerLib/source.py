@@ -40,6 +40,11 @@ class Source:
         )
 
     @property
+    def content(self) -> object:
+        """Changes with the voxels and their grid, but not with the parent transform."""
+        return self.modified, self.geometry
+
+    @property
     def affine(self) -> np.ndarray:
         """From (i, j, k) to the node's own coordinates."""
         return np.reshape(self.geometry, (4, 4))

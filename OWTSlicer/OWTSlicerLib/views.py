@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 
 from OWTSlicerLib import marks
 
@@ -38,6 +37,12 @@ def show(volume: Any, fit: bool = False) -> None:
     _set_background(volume)
     if fit:
         slicer.app.applicationLogic().FitSliceToAll()
+
+
+def replace(old: Any, new: Any) -> None:
+    for composite in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if composite.GetBackgroundVolumeID() == old.GetID():
+            composite.SetBackgroundVolumeID(new.GetID())
 
 
 def show_linked(volumes: dict[str, Any]) -> None:
@@ -101,21 +106,23 @@ def centre_3d() -> None:
         slicer.util.resetThreeDViews()
 
 
+def hold_scale() -> None:
+    """Keep the module's views at one scale when they are resized: a new view gets its size only after it is filled.
+
+    This is polled, because the slice logic ignores a change that is made within the node's own event.
+    """
+    for node, (size, millimetres) in _spans.items():
+        if node.GetDimensions()[:2] == size:
+            _spans[node] = size, min(node.GetFieldOfView()[:2])  # the user may have zoomed
+        else:
+            _set_span(node, millimetres)
+
+
 def _set_span(node: Any, millimetres: float) -> None:
-    """Show this much across the view's shorter side. A new view gets its size only later, so hold it on resizing."""
-    if node not in _spans:
-        node.AddObserver(vtk.vtkCommand.ModifiedEvent, _hold_span)
+    """Show this much across the view's shorter side."""
     size = node.GetDimensions()[:2]
     _spans[node] = size, millimetres
     node.SetFieldOfView(*(millimetres * side / max(min(size), 1) for side in size), node.GetFieldOfView()[2])
-
-
-def _hold_span(node: Any, event: str) -> None:
-    size, millimetres = _spans[node]
-    if node.GetDimensions()[:2] == size:
-        _spans[node] = size, min(node.GetFieldOfView()[:2])  # the user may have zoomed
-    else:
-        _set_span(node, millimetres)
 
 
 def _set_background(volume: Any) -> None:

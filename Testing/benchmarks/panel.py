@@ -19,7 +19,7 @@ class Pulse:
     def __init__(self):
         self.longest, self._last, self._timer = 0.0, time.perf_counter(), qt.QTimer()
         self._timer.connect("timeout()", self._beat)
-        self._timer.start(2)
+        self._timer.start(5)
 
     def _beat(self):
         now = time.perf_counter()

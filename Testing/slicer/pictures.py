@@ -14,7 +14,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from OWTEngine.inference.demo import sample_scan
 from OWTEngine.search.library import Library
 from Testing.slicer import app_standin
-from Testing.slicer.user import User, visible_views
+from Testing.slicer.user import User, slice_logic, visible_views
 
 _windows = {}
 
@@ -26,9 +26,7 @@ def render(node, size):
         _windows[node] = _slice_window(node) if flat else _window(node, vtk.vtkRenderer(), "ThreeD", "3D")
     window, renderer, *_ = _windows[node]
     window.SetSize(*size)
-    if flat:
-        app_standin.layout_manager.sliceWidget(node.GetLayoutName()).logic.ResizeSliceNode(*size)
-    else:
+    if not flat:
         renderer.SetBackground(0.6, 0.62, 0.8)
         camera = renderer.GetActiveCamera()
         camera.SetFocalPoint(0, 0, 0)
@@ -86,6 +84,10 @@ def shoot(user, path, columns=2, views=None):
     views = visible_views()[:views]
     rows = -(-len(views) // columns)
     width, height = 900 // columns, panel.height // rows
+    for node in views:
+        if node.IsA("vtkMRMLSliceNode"):
+            slice_logic(node.GetLayoutName()).ResizeSliceNode(width - 2, height - 2)
+    user.idle()
     page = Image.new("RGB", (panel.width + 900, panel.height), "grey")
     page.paste(panel)
     for number, node in enumerate(views):

@@ -101,7 +101,7 @@ def test_the_panel_asks_for_the_engines_own_versions():
 def test_one_click_installs_what_is_missing_and_holds_slicers_packages(empty_scene, abdomen, monkeypatch):
     absent, calls, find_spec = {"onnxruntime", "isal"}, [], util.find_spec
 
-    def pip_ensure(requirements, constraints=None, prompt_install=True, requester=None):
+    def pip_ensure(requirements, constraints=None, prompt_install=True, requester=None, skip_in_testing=True):
         """Base/Python/slicer/packaging.py. The first try finds no network."""
         calls.append((requirements, constraints.read_text().split(), prompt_install))
         if len(calls) == 1:

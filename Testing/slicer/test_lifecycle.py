@@ -91,7 +91,7 @@ def test_results_stay_with_their_volume(user, abdomen):
     first = user.load(abdomen, "first")
     user.tick("liver")
     ours = user.segment()
-    second = user.add(slicer.util.arrayFromVolume(first)[:12], user.logic.source.affine, "second")
+    second = user.add(slicer.util.arrayFromVolume(first)[:9], user.logic.source.affine, "second")
     assert results() == [ours] and not ours.GetDisplayVisibility() and shown() is second
     assert not user.panel.segmenting.table.visible
     theirs = user.segment()

@@ -80,7 +80,9 @@ def test_the_four_views(user, volume, case):
     assert position("OWTBeside")[2] == pytest.approx(start - 20) and position("Red")[2] == start
     span = min(left.GetSliceNode().GetFieldOfView()[:2])
     left.ResizeSliceNode(300, 700)
+    user.idle()
     assert left.GetSliceNode().GetFieldOfView()[:2] == pytest.approx((span, span * 7 / 3))
+    assert np.count_nonzero(pixels("OWTScan").any(1)) <= 300  # the whole scan is still in view
 
     user.view("reconstruction")
     assert visible_views() == usual and "reconstruction" in mark()

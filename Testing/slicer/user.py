@@ -81,7 +81,7 @@ class User:
         while not condition():
             assert time.monotonic() < deadline, "gave up waiting"
             assert not qt_standin.slot_errors
-            time.sleep(0.001)
+            time.sleep(0.002)
             qt.QApplication.processEvents()
 
     def idle(self):

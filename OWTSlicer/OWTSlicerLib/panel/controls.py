@@ -41,10 +41,21 @@ def offer(widget: Any, obstacle: str, purpose: str) -> None:
 
 
 def row(*widgets: Any) -> Any:
-    layout = qt.QHBoxLayout()
+    return _box(qt.QHBoxLayout, widgets)
+
+
+def column(*widgets: Any) -> Any:
+    return _box(qt.QVBoxLayout, widgets)
+
+
+def _box(kind: Any, widgets: Sequence[Any]) -> Any:
+    """The layout has its widget from the start: PythonQt may delete a child that is left without a parent."""
+    box = qt.QWidget()
+    layout = kind(box)
+    layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
         layout.addWidget(widget)
-    return layout
+    return box
 
 
 def combo(slot: Callable[[int], object]) -> Any:
@@ -97,7 +108,7 @@ def table(titles: list[str], slot: Callable[[int], object]) -> Any:
     widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
     widget.verticalHeader().hide()
     widget.horizontalHeader().stretchLastSection = True
-    widget.connect("cellClicked(int,int)", lambda number, column: slot(number))
+    widget.connect("cellClicked(int,int)", lambda number, _: slot(number))
     return widget
 
 
@@ -105,18 +116,18 @@ def set_rows(widget: Any, rows: Sequence[Sequence[str]]) -> None:
     widget.rowCount = 0
     widget.rowCount = len(rows)
     for number, texts in enumerate(rows):
-        for column, text in enumerate(texts):
+        for index, text in enumerate(texts):
             item = qt.QTableWidgetItem(text)
             item.setToolTip(tooltip(text) if text else "")
-            widget.setItem(number, column, item)
+            widget.setItem(number, index, item)
     widget.setVisible(bool(rows))
 
 
 def fit(widget: Any) -> None:
     """Make a table as tall as its rows: the panel scrolls, so it need not."""
-    for column in range(widget.columnCount - 1):
-        widget.resizeColumnToContents(column)
-        widget.setColumnWidth(column, min(widget.columnWidth(column), 120))
+    for index in range(widget.columnCount - 1):
+        widget.resizeColumnToContents(index)
+        widget.setColumnWidth(index, min(widget.columnWidth(index), 120))
     widget.resizeRowsToContents()
     heights = sum(widget.rowHeight(number) for number in range(widget.rowCount))
     widget.setFixedHeight(heights + widget.horizontalHeader().sizeHint.height() + 20)
@@ -126,12 +137,9 @@ class Progress:
     """A bar with Cancel, shown while there is work."""
 
     def __init__(self, cancel: Callable[[], object]) -> None:
-        self.widget, self.text, self.bar = qt.QWidget(), label(), qt.QProgressBar()
-        self.cancel = button("Cancel", cancel)
+        self.text, self.bar, self.cancel = label(), qt.QProgressBar(), button("Cancel", cancel)
         self.text.wordWrap, self.bar.textVisible = False, False
-        layout = row(self.text, self.bar, self.cancel)
-        layout.setContentsMargins(0, 0, 0, 0)
-        self.widget.setLayout(layout)
+        self.widget = row(self.text, self.bar, self.cancel)
         self.widget.hide()
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:

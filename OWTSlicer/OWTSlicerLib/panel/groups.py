@@ -26,18 +26,14 @@ class Groups:
         self.all = controls.button("All", lambda: act(logic.tick, list(self.boxes)))
         self.none = controls.button("None", lambda: act(logic.tick, []))
         self.views = {view: qt.QRadioButton(view.capitalize()) for view in VIEWS}
-        self._grid, choices = qt.QGridLayout(), qt.QGridLayout()
+        ticks, show = qt.QGroupBox("Token groups"), qt.QGroupBox("View")
+        stack, self._grid, choices = qt.QVBoxLayout(ticks), qt.QGridLayout(), qt.QGridLayout(show)
+        stack.addLayout(self._grid)
+        stack.addWidget(controls.row(self.all, self.none))
         for number, (view, widget) in enumerate(self.views.items()):
             widget.connect("clicked()", partial(act, logic.set_view, view))
             choices.addWidget(widget, number // 2, number % 2)
-        ticks, show = qt.QGroupBox("Token groups"), qt.QGroupBox("View")
-        column = qt.QVBoxLayout(ticks)
-        column.addLayout(self._grid)
-        column.addLayout(controls.row(self.all, self.none))
-        show.setLayout(choices)
-        self.layout = qt.QVBoxLayout()
-        self.layout.addWidget(ticks)
-        self.layout.addWidget(show)
+        self.widget = controls.column(ticks, show)
 
     def refresh(self, obstacle: str) -> None:
         logic, chosen = self._logic, settings.load()

@@ -24,10 +24,12 @@ class Inputs:
         self.add = controls.button("Add...", lambda: act(self._add))
         self.add.toolTip = "Add the folder of a model that you have trained."
         self.notes = controls.label()
-        self.layout = qt.QFormLayout()
-        self.layout.addRow("Input volume:", self.volume)
-        self.layout.addRow("Model:", controls.row(self.model, self.add))
-        self.layout.addRow(self.notes)
+        self.widget = qt.QWidget()
+        layout = qt.QFormLayout(self.widget)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addRow("Input volume:", self.volume)
+        layout.addRow("Model:", controls.row(self.model, self.add))
+        layout.addRow(self.notes)
 
     def refresh(self) -> None:
         logic, chosen, self._volumes = self._logic, settings.load().model, scans()

@@ -17,7 +17,7 @@ from OWTSlicerLib.panel.searching import Searching
 from OWTSlicerLib.panel.segmenting import Segmenting
 from OWTSlicerLib.source import is_scan, scans
 
-_BUSY_MS, _IDLE_MS = 4, 200
+_QUICK_MS, _SLOW_MS, _IDLE_MS = 3, 15, 200  # between polls; during slow work the engine needs the processor
 _PATIENCE_S = 0.25  # quicker work shows no progress, so that the panel does not jump at every tick
 
 
@@ -27,7 +27,7 @@ class Panel:
         self._entered = False
         self._failed_on: object = None  # the volume that the error is about
         self._missing = packages.missing()
-        self._refreshed = self._idle = time.monotonic()
+        self._refreshed = time.monotonic()
         self.notice = controls.label("Research use only. Not for diagnosis or treatment.", "font-weight: bold")
         self.install = controls.button("Install the missing packages (about 100 MB)", lambda: self._act(self._install))
         self.inputs = Inputs(logic, self._act)
@@ -39,18 +39,19 @@ class Panel:
         self.error = controls.label("", "border-left: 4px solid #d9412f; padding: 4px; font-weight: bold")
         self.error.hide()
 
-        self.widget = qt.QWidget()
-        layout = qt.QVBoxLayout(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.notice)
-        layout.addWidget(self.install)
-        for section in (self.inputs, self.groups, self.segmenting):
-            layout.addLayout(section.layout)
-        for widget in (self.progress.widget, self.error, self.report):
-            layout.addWidget(widget)
-        layout.addLayout(self.segmenting.results)
-        layout.addWidget(self.searching.widget)
-        layout.addStretch(1)
+        self.widget = controls.column(
+            self.notice,
+            self.install,
+            self.inputs.widget,
+            self.groups.widget,
+            self.segmenting.widget,
+            self.progress.widget,
+            self.error,
+            self.report,
+            self.segmenting.results,
+            self.searching.widget,
+        )
+        self.widget.layout().addStretch(1)
 
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self._poll)
@@ -103,10 +104,9 @@ class Panel:
     def _refresh(self) -> None:
         logic, self._refreshed = self.logic, time.monotonic()
         working = bool(logic.jobs.names)
-        if self._timer.interval != (interval := _BUSY_MS if working else _IDLE_MS):
+        slow = working and self._refreshed - logic.jobs.since > _PATIENCE_S
+        if self._timer.interval != (interval := _SLOW_MS if slow else _QUICK_MS if working else _IDLE_MS):
             self._timer.start(interval)
-            self._idle = self._refreshed
-        slow = working and self._refreshed - self._idle > _PATIENCE_S
         self.progress.show((logic.jobs.doing or "Working") if slow else "")
         self.install.setVisible(bool(self._missing))
         self.install.toolTip = controls.tooltip(f"{', '.join(self._missing)}. Slicer's own packages stay as they are.")

@@ -35,10 +35,10 @@ class Searching:
         self.widget = ctk.ctkCollapsibleButton()
         self.widget.text = "Similar cases"
         layout = qt.QVBoxLayout(self.widget)
-        layout.addLayout(controls.row(self.library, self.choose, self.add))
+        layout.addWidget(controls.row(self.library, self.choose, self.add))
         for widget in (self.progress.widget, self.find, self.status, self.table):
             layout.addWidget(widget)
-        layout.addLayout(controls.row(qt.QLabel("Blend: scan"), self.weight, qt.QLabel("match"), self.close))
+        layout.addWidget(controls.row(qt.QLabel("Blend: scan"), self.weight, qt.QLabel("match"), self.close))
 
     def refresh(self, lacking: str, obstacle: str) -> None:
         logic, similar, library = self._logic, self._logic.similar, self._library()

@@ -37,18 +37,14 @@ class Segmenting:
         qt.QFormLayout(self.advanced).addRow("Mask:", self.mask)
         self.segment = controls.button("Segment from token group", lambda: act(logic.start_segmenting))
         self.segment.minimumHeight = 32
-        self.layout = qt.QVBoxLayout()
-        self.layout.addLayout(controls.row(qt.QLabel("Threshold:"), self.threshold, self.value, self.reset))
-        self.layout.addWidget(self.advanced)
-        self.layout.addWidget(self.segment)
+        slider = controls.row(qt.QLabel("Threshold:"), self.threshold, self.value, self.reset)
+        self.widget = controls.column(slider, self.advanced, self.segment)
 
         self.table = controls.table(list(_COLUMNS), lambda row: act(logic.centre_on, logic.measurements[row]["organ"]))
         for column, meaning in enumerate(_COLUMNS.values()):
             self.table.horizontalHeaderItem(column).setToolTip(controls.tooltip(meaning))
         self.export = controls.button("Export CSV...", lambda: act(self._export))
-        self.results = qt.QVBoxLayout()
-        self.results.addWidget(self.table)
-        self.results.addWidget(self.export)
+        self.results = controls.column(self.table, self.export)
 
     def refresh(self, obstacle: str) -> None:
         logic, chosen = self._logic, settings.load()
