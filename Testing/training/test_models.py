@@ -1,0 +1,184 @@
+"""Each scaled-down preset learns phantoms, and its export gives what torch gives."""
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import OWTEngine
+from OWTEngine.cli import main
+from OWTEngine.errors import InputError
+from OWTEngine.inference.baselines import Baseline
+from OWTEngine.inference.folder import describe
+from OWTEngine.inference.runtime import Graphs
+from OWTEngine.scans.body import prepare
+from OWTEngine.training.checkpoint import load_checkpoint
+from OWTEngine.training.fine_tune import start_from_model
+from OWTEngine.training.methods import METHODS
+from OWTEngine.training.preset import load_preset
+from Testing.phantoms import phantom
+from Testing.training.tiny import CHANGES, tiny
+
+COMPACT = ["compact-ct", "compact-mr", "fine-tune"]
+PAPER = [name for name in CHANGES if name.startswith("paper")]
+AUTOENCODERS = ["mae", "mae-lpips"]
+SEGMENTERS = [name for name in CHANGES if "unet" in name]
+
+
+def curves(run):
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    return {tag: [event.value for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
+
+
+def in_torch(run):
+    """The preset and the network of a run's checkpoint."""
+    preset = load_preset(run / "model" / "preset.toml", ["loss.lpips=0", "start=''"])
+    network = METHODS[preset.method](preset).network.eval().requires_grad_(False)
+    load_checkpoint(run / "checkpoint.safetensors", network, [])
+    return preset, network
+
+
+def unseen(preset):
+    image = prepare(phantom(99)[0], preset.framing)[0].voxels
+    return np.stack([image[4:5] ** power for power in (1, 2, 0.5)]) if preset.modality == "RGB" else image
+
+
+def as_slabs(image, preset):
+    channels, slab, *plane = preset.input_shape
+    return torch.from_numpy(image).reshape(channels, -1, slab, *plane).transpose(0, 1)
+
+
+def dice(one, other):
+    return 2 * (one & other).sum() / (one.sum() + other.sum())
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_it_learns_phantoms(name, trained):
+    measured = curves(trained(name))
+    if name in AUTOENCODERS:
+        assert measured["held-out loss/l2"][-1] < 0.05
+        if name == "mae-lpips":
+            assert measured["held-out loss/lpips"][-1] < 0.8 * measured["loss/lpips"][0]
+    else:
+        organs = [values[-1] for tag, values in measured.items() if tag.startswith("held-out Dice/")]
+        assert max(organs) > (40 if name in PAPER else 70)
+
+
+@pytest.mark.parametrize("name", COMPACT)
+def test_a_compact_export_agrees_with_torch(name, trained):
+    preset, network = in_torch(trained(name))
+    model, image = OWTEngine.load_model(trained(name)), unseen(preset)[:16, :40, :48]
+    shares = network.attend(torch.from_numpy(image.copy())[None, None])[0].softmax(0)[1 : network.groups]
+    blocks = image.reshape(4, 4, 5, 8, 6, 8)
+    np.testing.assert_allclose(
+        Graphs(model.description).run("encoder", image=blocks)[0], shares.transpose(0, 1), atol=0.01
+    )
+
+    groups = model.codec.encode(image, background=True)
+    frame = groups["liver"].frame
+    share = shares[preset.classes.index("liver") - 1][
+        frame[0], *(slice(side.start // 2, side.stop // 2) for side in frame[1:])
+    ]
+    tokens = network.collector(torch.from_numpy(image[frame].copy()), share, network.lattices[1])
+    assert np.abs(groups["liver"].values - tokens.numpy()).mean() < groups["liver"].step
+    for group in groups.values():
+        (layer,) = model.codec.decode({"": group})
+        logit, texture = network.decode(torch.from_numpy(group.values), layer.texture.shape[1:])
+        np.testing.assert_allclose([layer.occupancy, layer.texture], [logit.sigmoid(), texture], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_a_paper_export_agrees_with_torch(name, trained):
+    preset, network = in_torch(trained(name))
+    codec, image = OWTEngine.load_model(trained(name)).codec, unseen(preset)
+    expected, groups = network.encode(as_slabs(image, preset)), codec.encode(image, background=True)
+    for names in (["background"], list(groups)[1:2], list(groups)):
+        tokens = expected[:, [preset.classes.index(name) for name in names]]
+        np.testing.assert_allclose(groups[names[0]].values, tokens[:, 0], atol=0.02 * tokens.abs().max().item())
+        (layer,) = codec.decode({name: groups[name] for name in names})
+        np.testing.assert_allclose(
+            layer.texture, network.decode(tokens).transpose(0, 1).reshape(image.shape), atol=0.02
+        )
+
+
+@pytest.mark.parametrize("name", AUTOENCODERS + SEGMENTERS)
+def test_a_baseline_export_agrees_with_torch(name, trained):
+    preset, network = in_torch(trained(name))
+    baseline, image = Baseline(describe(trained(name))), unseen(preset)
+    if name in SEGMENTERS:
+        assert (baseline.labels(image) == network(as_slabs(image, preset)).argmax(1)[:, 0].numpy()).mean() > 0.999
+    else:
+        random = np.random.default_rng(0)
+        order = torch.from_numpy(np.stack([random.permutation(network.patches) for _ in image]))
+        expected = network(as_slabs(image, preset), order)[0].clamp(0, 1)
+        np.testing.assert_allclose(baseline.picture(image), expected[:, 0, 0], atol=0.01)
+
+
+def test_a_compact_model_segments_an_unseen_phantom(trained):
+    scan, labels = phantom(99)
+    assert dice(OWTEngine.segment(scan, model=trained("compact-ct")).mask.voxels == 1, labels.voxels == 1) > 0.8
+
+
+@pytest.mark.parametrize("name", ["paper-2d", "paper-4slice"])
+def test_a_paper_model_serves_the_commands_from_a_token_file(name, trained, tmp_path):
+    scan, labels = phantom(99, shape=(14, 64, 64), spacing=(6.5, 4, 4))
+    OWTEngine.write_picture(scan, tmp_path / "scan.nii.gz")
+
+    def run(command, source, output, *more):
+        words = [command, tmp_path / source, "-o", tmp_path / output, "--model", trained(name), *more]
+        assert main(list(map(str, words))) == 0
+        return command == "encode" or OWTEngine.read_scan(tmp_path / output).voxels
+
+    run("encode", "scan.nii.gz", "case.owt")
+    mask = run("segment", "scan.nii.gz", "direct.nii.gz")
+    assert max(dice(mask == 1, labels.voxels == 1), dice(mask == 2, np.isin(labels.voxels, [2, 3]))) > 0.3
+    assert np.array_equal(run("segment", "case.owt", "stored.nii.gz"), mask)
+    assert run("segment", "scan.nii.gz", "indirect.nii.gz", "--mask", "indirect").any()
+    assert np.corrcoef(run("reconstruct", "case.owt", "all.nii.gz").ravel(), scan.voxels.clip(-125).ravel())[0, 1] > 0.5
+    assert describe(trained(name)).thresholds == {"draw": 0.02, "direct": 0.15, "indirect": 0.15}
+
+
+def test_fine_tuning_keeps_known_organs_and_learns_a_new_one(trained):
+    source = trained("compact-ct")
+    preset = tiny("fine-tune", f"start={source}", "organs={lung=9, kidneys=[2, 3], liver=1}")
+    method = METHODS["framed"](preset)
+    start_from_model(method, preset)
+    old = load_file(source / "model" / "weights.safetensors")["collector.share.weight"]
+    torch.testing.assert_close(
+        method.network.collector.share.weight.data, torch.stack([old[0], old[0], old[2:4].mean(0), old[1]])
+    )
+
+    scan, labels = phantom(99)
+    result = OWTEngine.segment(scan, model=trained("fine-tune"))
+    assert [organ.name for organ in result.organs[:2]] == ["new_organ", "liver"]
+    assert dice(result.mask.voxels == 1, labels.voxels == 4) > 0.6
+    assert dice(result.mask.voxels == 2, labels.voxels == 1) > 0.8
+
+
+def test_fine_tuning_a_paper_model_moves_each_groups_tokens(trained):
+    preset = tiny("fine-tune", f"start={trained('paper-2d')}", "organs={spleen=4, lung=9}")
+    method, image = METHODS["paper"](preset), torch.rand(1, *preset.input_shape)
+    start_from_model(method, preset)
+    old = in_torch(trained("paper-2d"))[1].encode(image)
+    torch.testing.assert_close(method.network.encode(image)[:, :2], old[:, [0, 3]], atol=0.1, rtol=0.02)
+    narrow = tiny("paper-2d", "network.width=16", f"start={trained('paper-2d')}")
+    with pytest.raises(InputError, match="another network"):
+        start_from_model(METHODS["paper"](narrow), narrow)
+
+
+def test_the_card_and_the_pictures(trained):
+    run = trained("fine-tune")
+    card = (run / "model" / "card.md").read_text("utf-8")
+    assert f"| Dice, liver | {curves(run)['held-out Dice/liver'][-1]:.1f} |" in card
+    for words in (
+        "Research use only",
+        "4 CT cases. Held out: 1",
+        "fine-tuned from",
+        "--preset preset.toml",
+        "## Limits",
+    ):
+        assert words in card
+    for file in (run / "model").iterdir():
+        assert not any(text.encode() in file.read_bytes() for text in (str(run.parent), "phantom", "site-packages"))
+    assert EventAccumulator(str(run / "tensorboard")).Reload().Tags()["images"] == ["held-out cases"]
