@@ -7,8 +7,9 @@ import slicer
 
 import OWTEngine
 from OWTEngine.inference.folder import describe
+from Testing.shared import DATA, needs_data
 from Testing.slicer.app_standin import qt
-from Testing.slicer.user import User, shown
+from Testing.slicer.user import User, labels, shown
 
 
 def set_modality(volume, modality):
@@ -63,12 +64,24 @@ def test_what_is_no_ct_or_mri_is_refused_in_a_sentence(user, volume):
     assert shown().GetName() == "one slice" and user.panel.groups.views["scan"].checked
 
 
-def test_the_dicom_modality_chooses_the_model(user, volume, monkeypatch):
-    asked = []
-    monkeypatch.setattr("OWTSlicerLib.logic.describe", lambda name: asked.append(name) or describe("ct"))
+def test_the_dicom_modality_chooses_the_model(user, volume):
     set_modality(volume, "MR")
-    user.until(lambda: asked)
-    assert asked == ["mr"]
+    user.until(lambda: describe("mr").name in user.panel.inputs.model.currentText)
+    assert describe("mr").notice in user.panel.inputs.notes.text
+
+
+@needs_data
+def test_an_mri_is_known_by_its_values_and_segmented(user):
+    path = min((DATA / "mr/train").glob("*_image.nii.gz"))
+    volume = user.load(path, "mri")
+    assert describe("mr").name in user.panel.inputs.model.currentText
+    user.click(user.panel.groups.all)
+    expected = OWTEngine.segment(path)
+    assert expected.measurements[0].found
+    segments = labels(user.segment(), volume, expected.organs)
+    if np.linalg.det(expected.mask.affine) < 0:  # Slicer reverses the slices of a left-handed volume
+        segments = segments[::-1]
+    assert np.array_equal(segments, expected.mask.voxels)
 
 
 def test_a_trained_model_can_be_added_and_is_remembered(user, volume, tmp_path):

@@ -161,7 +161,7 @@ def test_a_transform_that_puts_the_patient_right_is_obeyed(user, abdomen, expect
 
 
 def test_a_scan_without_organs_gives_none(user, chest, tmp_path):
-    volume = user.add(chest.voxels[-8:], chest.affine, "neck")
+    volume = user.add(chest.voxels[-8:].clip(max=-100), chest.affine, "fat and air")
     user.click(user.panel.groups.all)
     assert names(user.segment()) == []
     assert [row[4] for row in cells(user.panel.segmenting.table)] == ["not found"] * len(ORGANS)
