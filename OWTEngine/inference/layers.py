@@ -27,8 +27,9 @@ def place(values: np.ndarray, own: Grid, target: Grid, kernel: Kernel = LINEAR) 
     """The part of ``target`` that ``own`` covers, and the values there."""
     box = target.box_round(own)
     part = target.crop(box)
-    if part.shape == own.shape and np.allclose(part.affine, own.affine):
-        return box, values
+    inner = own.box_round(part)
+    if own.crop(inner).shape == part.shape and np.allclose(own.crop(inner).affine, part.affine):
+        return box, values[inner]
     if not all(part.shape):
         return box, np.zeros(part.shape, np.float32)
     return box, resample(Scan(values, own.affine), part, kernel, smooth=False)

@@ -59,12 +59,12 @@ def overview(case: Case, pixels: int = 256) -> Image.Image:
     for axis in (0, 1):
         # The slice that shows the most of the most organs.
         areas = [(coarse == organ.label).sum((1 - axis, 2)) for organ in organs]
-        shown = sum((np.sqrt(area / max(area.max(), 1)) for area in areas), np.zeros(coarse.shape[axis]))
+        shown = np.sum([np.sqrt(area / max(area.max(), 1)) for area in areas], 0)
         centre = np.where(np.arange(3) == axis, shown.argmax(), index) if organs else index
         if axis and organs:
             centre[0] = np.flatnonzero(coarse.any((1, 2))).mean() if coarse.any() else index[0]
         view = plane(
-            tokens.grid.to_ras(centre), (tokens.grid.shape * tokens.grid.spacing)[1:].max(), pixels, bool(axis)
+            tokens.grid.to_ras(centre), (tokens.grid.spacing * tokens.grid.shape)[1:].max(), pixels, bool(axis)
         )
         scan = case.scan or case.picture(description.groups)
         base = grey(resample(scan, view, window=tokens.window)[0])

@@ -64,7 +64,7 @@ def load_tokens(path: str | Path) -> Tokens:
             return Tokens(groups, grid, _grid(header["scan_grid"]), (low, high), header["model"], (Path(path),))
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:
+    except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{path} is damaged or is not a token file. Encode the scan again.") from error
 
 

@@ -21,7 +21,7 @@ _SEQUENCES = [
     {"fat": (0.6, 1), "muscle": (0.1, 0.25), "fluid": (0.6, 1), "bone": (0.15, 0.4), "liver": (0.12, 0.35),
      "kidney": (0.4, 0.7), "spleen": (0.3, 0.6), "pancreas": (0.2, 0.45), "aorta": (0, 0.3)},  # T2
     {"fat": (0.7, 1), "muscle": (0.25, 0.45), "fluid": (0.1, 0.3), "bone": (0.2, 0.5), "liver": (0.35, 0.7),
-     "kidney": (0.25, 0.5), "spleen": (0.25, 0.5), "pancreas": (0.35, 0.7), "aorta": (0.1, 0.4)},  # T1, in or out of phase
+     "kidney": (0.25, 0.5), "spleen": (0.25, 0.5), "pancreas": (0.35, 0.7), "aorta": (0.1, 0.4)},  # T1
     {"fat": (0.05, 0.25), "muscle": (0.35, 0.6), "fluid": (0.15, 0.35), "bone": (0.1, 0.35), "liver": (0.55, 0.9),
      "kidney": (0.35, 0.65), "spleen": (0.35, 0.65), "pancreas": (0.55, 0.95), "aorta": (0.2, 0.6)},  # Dixon water
     {"fat": (0.05, 0.25), "muscle": (0.2, 0.4), "fluid": (0.08, 0.25), "bone": (0.1, 0.35), "liver": (0.4, 0.8),
@@ -78,7 +78,7 @@ class Patch:
         shifts[0] = 0
         self.image = self.image + self.paint(shifts)
 
-    def remap(self, knots: Sequence[float], values: Sequence[float]) -> None:
+    def remap(self, knots: Sequence[float] | np.ndarray, values: Sequence[float] | np.ndarray) -> None:
         table = self.image.new_tensor(np.interp(np.linspace(0, 1, 1024), knots, values))
         self.image = table.take((self.image.clamp(0, 1) * 1023).long())
 
@@ -137,7 +137,7 @@ def _other_phase(patch: Patch, window: tuple[float, float]) -> None:
         patch.image = patch.image + (patch.classes == spleen[0]) * patch.noise(9) * uniform(0, 40) / (
             window[1] - window[0]
         )
-    patch.shift_to({word: uniform(*_unit(limits, window)) for word, limits in phase.items()})
+    patch.shift_to({word: _unit([uniform(*limits)], window)[0] for word, limits in phase.items()})
     if phase is _PLAIN:
         patch.image = patch.image + patch.noise(3) * (patch.image > 0.02) * uniform(2, 14) / (window[1] - window[0])
 
@@ -166,7 +166,7 @@ def _ct_as_mr(patch: Patch) -> None:
     )
     inside = patch.paint(np.arange(len(patch.preset.classes)) > 0)
     patch.image = torch.lerp(patch.image, muscle + (ct - 0.55) * uniform(-0.9, 0.9), inside)
-    patch.shift_to(level | {"gallbladder": fluid, "stomach": uniform(*sorted((muscle, fluid)))})
+    patch.shift_to(level | {"gallbladder": fluid, "stomach": uniform(min(muscle, fluid), max(muscle, fluid))})
     patch.image = patch.image * (1 + 0.1 * patch.noise(12))
 
 
@@ -219,7 +219,7 @@ def _other_anatomy(patch: Patch) -> None:
     else:
         layers = [0, 0.1, 0.12, 0.2, 0.22, 0.78, 0.8, 1, 1.02], [fat, fat, bone, bone, tissue, tissue, fat, fat, 0]
     patch.image = distance / 2
-    patch.remap(np.array(layers[0]) / 2, layers[1])  # type: ignore[arg-type]
+    patch.remap(np.array(layers[0]) / 2, layers[1])
     patch.image = patch.image * (1 + uniform(0.02, 0.1) * patch.noise(uniform(5, 20)))
     patch.classes = torch.zeros_like(patch.classes)
 

@@ -77,7 +77,8 @@ def many_scans(path, folder, floor):
     out = folder / "out"
     for name, arguments in {"segment": (folder / "many", "-o", out), "index": (out, folder / "many")}.items():
         seconds, peak = process(3, COMMAND, name, *arguments, fresh=out)
-        yield f"| `{name}`, {BATCH} scans | {seconds / BATCH:.2f} s a scan ({seconds / BATCH / floor:.1f}x) | {peak:.0f} MB |"
+        each = seconds / BATCH
+        yield f"| `{name}`, {BATCH} scans | {each:.2f} s a scan ({each / floor:.1f}x) | {peak:.0f} MB |"
 
 
 def main():
