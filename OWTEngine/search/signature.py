@@ -69,7 +69,7 @@ def _signature(case: Case, organ: Organ) -> Signature | None:
         return None
     grid, field = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ)
     coarse = inside[box][:, ::2, ::2]
-    kept = main_part(coarse, grid.spacing * (1, 2, 2)) == coarse  # no stray islands, as in a mask
+    kept = main_part(coarse, grid.spacing * (1, 2, 2), organ.single) == coarse  # no stray islands
     kept = kept.repeat(2, 1).repeat(2, 2)[:, : grid.shape[1], : grid.shape[2]]
     inside = inside[box] & kept
     outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1) * kept
