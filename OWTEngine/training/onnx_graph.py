@@ -39,16 +39,11 @@ def save_graph(
         )
     assert program is not None
     model = program.model_proto
-    for item in (
-        model,
-        model.graph,
-        *model.graph.node,
-        *model.graph.value_info,
-        *model.graph.input,
-        *model.graph.output,
-    ):
+    graph = model.graph
+    items: list[Any] = [model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output]
+    for item in items:
         item.ClearField("metadata_props")  # stack traces, with this machine's paths
-    _halve_weights(model.graph)
+    _halve_weights(graph)
     onnx.save(model, path)
 
 

@@ -36,7 +36,7 @@ def draw_batch(
         random = np.random.default_rng([seed, step, place, 1])
         borrow = random.random() < preset.augmentation.from_ct
         pool = [case for case in cases if (case.modality != preset.modality) == borrow] or cases
-        case = pool[random.integers(len(pool))]
+        case = pool[int(random.integers(len(pool)))]
         patch = Patch(*_cut(case, preset, shape, random, device), preset, random)
         vary(patch, case.modality)
         flags = (case.known, select_groups(len(preset.organs) + 1, random))
