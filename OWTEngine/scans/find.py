@@ -29,6 +29,22 @@ class Source:
     name: str  # for output files: without extension, the same on each run, and unique among those found together
     read: Callable[[], Scan] = field(repr=False, compare=False)  # raises InputError if the scan is damaged
 
+    @property
+    def title(self) -> str:
+        """For a message."""
+        return f"{self.path} (series {self.series})" if self.series else str(self.path)
+
+    @property
+    def place(self) -> str:
+        """A digest of where it is."""
+        return _digest((os.path.normpath(self.path.absolute()), self.series))
+
+    def stamp(self) -> str:
+        """Changes when any of its files does. Empty if one is missing."""
+        with suppress(OSError):
+            return _digest(sorted((facts.st_size, facts.st_mtime_ns) for facts in map(os.stat, self.files)))
+        return ""
+
 
 def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
     """One source for each volume file and each DICOM series.
@@ -67,6 +83,10 @@ def _in_file(path: Path) -> list[Source]:
         return _dicom(path, None)
     except InputError as problem:
         return [Source(path, None, (path,), path.stem, partial(_fail, problem))]
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
 def _fail(problem: InputError) -> Scan:
@@ -122,9 +142,7 @@ def _named_apart(sources: list[Source]) -> list[Source]:
         return f"{source.path.absolute().parent.resolve().name}_{source.name}"
 
     def with_digest(source: Source) -> str:
-        digest = hashlib.sha256(
-            ascii((os.path.normpath(source.files[0].absolute()), source.series)).encode()
-        ).hexdigest()[:8]
+        digest = _digest((os.path.normpath(source.files[0].absolute()), source.series))[:8]
         return f"{source.name.encode(errors='replace')[-_NAME_BYTES:].decode(errors='ignore')}_{digest}"
 
     def too_long(source: Source) -> bool:

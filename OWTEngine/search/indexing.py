@@ -18,7 +18,7 @@ from OWTEngine.scans.prefetch import prefetch
 from OWTEngine.scans.scan import Scan
 from OWTEngine.search.library import places_of, read_unchanged
 from OWTEngine.search.pictures import thumbnail
-from OWTEngine.search.places import conceal, fingerprint, place_key, reveal, stamp
+from OWTEngine.search.places import conceal, fingerprint, reveal
 from OWTEngine.search.signature import Signature, signature_of
 from OWTEngine.search.store import Store
 from OWTEngine.tokens.file import save_tokens
@@ -49,18 +49,18 @@ def index(
     Each case is kept as soon as it is done, so this can be cancelled, interrupted or killed, and run again. ``model``
     is for the scans of its own modality; others get the model that the library has for theirs, or the bundled one.
     """
-    given = None if model is None else load_model(model)
+    given = None if model is None else _scan_model(model)
     store, report = Store(library, create=True), Report()
     if given and store.models().get(given.description.modality) not in (None, given.description.hash):
         raise InputError(f"The library {library} was built with another model. Add --rebuild to move it to this one.")
     with store.transaction() as database:
         known = dict(database.execute("SELECT key, stamp FROM places"))
-    stamps = {source: stamp(source.files) for source in find_scans(paths)}  # before reading: a file may be growing
-    waiting = [source for source, now in stamps.items() if known.get(place_key(source)) != now]
+    stamps = {source: source.stamp() for source in find_scans(paths)}  # before reading: a file may be growing
+    waiting = [source for source, now in stamps.items() if known.get(source.place) != now]
     report.unchanged = len(stamps) - len(waiting)
 
     for source, scan in _read(waiting, report, progress, cancelled):
-        content, place = fingerprint(scan), (place_key(source), os.fsencode(conceal(source)), source.series)
+        content, place = fingerprint(scan), (source.place, os.fsencode(conceal(source)), source.series)
         with store.transaction(write=True) as database:
             if held := _case_with(database, content):
                 _place(database, held, *place, stamps[source])
@@ -69,7 +69,7 @@ def index(
         try:
             case = open_case(scan, _model_for(store, scan, given), background=False)
         except InputError as error:
-            report.failures[_name(source)] = str(error)
+            report.failures[source.title] = str(error)
             continue
         organs = describe_organs(case)
         with store.transaction(write=True) as database:
@@ -91,15 +91,14 @@ def rebuild(
     The library answers with its old model until every case of the modality is done, and a second run carries on.
     """
     store, report = Store(library), Report()
-    for new in [load_model(name) for name in ([m.lower() for m in store.models()] if model is None else [model])]:
+    for new in [_scan_model(name) for name in ([m.lower() for m in store.models()] if model is None else [model])]:
         key = new.description.modality, new.description.hash
         left = "FROM cases WHERE modality = ? AND id NOT IN (SELECT id FROM encodings WHERE model = ?)"
         with store.transaction() as database:
             rows = database.execute(f"SELECT id, fingerprint {left}", key).fetchall()
             sources = {_held_source(database, *row): row[0] for row in rows}
-            report.unchanged += database.execute("SELECT count(*) FROM encodings WHERE model = ?", key[1:]).fetchone()[
-                0
-            ]
+            (done,) = database.execute("SELECT count(*) FROM encodings WHERE model = ?", key[1:]).fetchone()
+            report.unchanged += done
         for source, scan in _read(list(sources), report, progress, cancelled):
             case = open_case(scan, new, background=False)
             organs = describe_organs(case)
@@ -163,6 +162,12 @@ def _case_with(database: sqlite3.Connection, content: str) -> int | None:
     return row and row[0]
 
 
+def _scan_model(name: str | Path | Model) -> Model:
+    if (model := load_model(name)).description.modality not in ("CT", "MR"):
+        raise InputError(f"The model {model.description.name} is for pictures. Give a model for CT or MR.")
+    return model
+
+
 def _model_for(store: Store, scan: Scan, given: Model | None) -> Model:
     modality = guess_modality(scan, given.description.modality if given else None)
     if content := store.models().get(modality):
@@ -195,12 +200,8 @@ def _read(
             report.cancelled = True
             return
         if isinstance(scan, InputError):
-            report.failures[_name(source)] = str(scan)
+            report.failures[source.title] = str(scan)
         else:
             yield source, scan
         if progress:
             progress(done, len(sources))
-
-
-def _name(source: Source) -> str:
-    return f"{source.path} (series {source.series})" if source.series else str(source.path)

@@ -17,17 +17,6 @@ from OWTEngine.scans.scan import Scan
 _HIDDEN = re.compile(r"<name [0-9a-f]{8}>")
 
 
-def place_key(source: Source) -> str:
-    return _digest(ascii((_absolute(source.path), source.series)))
-
-
-def stamp(files: tuple[Path, ...]) -> str:
-    """Changes when any of the files does. Empty if one is missing."""
-    with suppress(OSError):
-        return _digest(ascii(sorted((facts.st_size, facts.st_mtime_ns) for facts in map(os.stat, files))))
-    return ""
-
-
 def fingerprint(scan: Scan) -> str:
     """The same for one scan in any format and axis order: the sums of its planes along R, A and S, and its place."""
     plane = scan.voxels.sum(0, np.int32 if scan.voxels.dtype.itemsize < 4 and scan.voxels.dtype.kind != "f" else float)
@@ -51,7 +40,7 @@ def conceal(source: Source) -> str:
         words = _words(part)
         return any(name in words or (len(name.encode()) > 2 and name in "".join(words)) for name in names)
 
-    anchor, *parts = Path(_absolute(source.path)).parts
+    anchor, *parts = Path(os.path.normpath(source.path.absolute())).parts
     return str(Path(anchor, *(_hide(part) if patient is None or is_named(part) else part for part in parts)))
 
 
@@ -75,7 +64,7 @@ def _hidden_names(folder: Path, *version: int) -> dict[str, str]:
 
 
 def _hide(part: str) -> str:
-    return f"<name {_digest(ascii(part))[:8]}>"
+    return f"<name {hashlib.sha256(ascii(part).encode()).hexdigest()[:8]}>"
 
 
 def _patient_name(file: Path) -> str | None:
@@ -92,11 +81,3 @@ def _words(text: str) -> list[str]:
     """In lower case and without accents. An initial is no word."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
     return [word for word in re.findall(r"[^\W\d_]+", plain) if len(word.encode()) > 1]
-
-
-def _absolute(path: Path) -> str:
-    return os.path.normpath(path.absolute())
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

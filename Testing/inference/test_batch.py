@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from OWTEngine import Scan, read_scan, segment, segment_many
+from OWTEngine import InputError, Scan, read_scan, segment, segment_many
 from OWTEngine.cli import main
 from Testing.scans.dicom_writer import write_series
 
@@ -50,3 +50,30 @@ def test_a_batch_resumes_and_never_replaces_an_edited_mask(cohort):
     assert changed.segmented == 1
     assert "was edited" in changed.failures[str(cohort / "p1")]
     assert (out / "p1_organs.nii.gz").read_bytes() == edited
+
+
+def test_a_batch_leaves_files_that_it_did_not_write(cohort, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for name in ("p1_organs.nii.gz", "measurements.csv"):
+        (out / name).write_text("mine")
+    with pytest.raises(InputError, match=r"measurements\.csv is there already"):
+        segment_many([cohort / "p1"], out)
+    (out / "measurements.csv").rename(out / "mine.csv")
+    assert "is there already" in segment_many([cohort / "p1"], out).failures[str(cohort / "p1")]
+    assert [file.read_text() for file in out.iterdir()] == ["mine", "mine"]
+
+
+def test_later_batches_into_one_folder_lose_no_mask_and_no_row(cohort, tmp_path):
+    out, namesake = tmp_path / "out", tmp_path / "p1.nii.gz"
+    shutil.copy(cohort / "=2+2.nii.gz", namesake)
+    segment_many([cohort / "p1"], out, "liver")
+    mask = (out / "p1_organs.nii.gz").read_bytes()
+    later = segment_many([namesake, cohort / "=2+2.nii.gz"], out, "liver")
+    assert "another scan" in later.failures[str(namesake)]
+    assert (out / "p1_organs.nii.gz").read_bytes() == mask
+    with later.table.open(encoding="utf-8-sig") as file:
+        assert [row["scan"] for row in csv.DictReader(file)] == ["p1", "'=2+2"]
+
+    moved = cohort.rename(tmp_path / "moved")
+    assert segment_many([moved / "p1"], out, "spleen").segmented == 1
