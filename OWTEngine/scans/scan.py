@@ -63,6 +63,13 @@ class Scan:
         return Grid(self.voxels.shape, self.affine)
 
 
+def sides_along(step: np.ndarray) -> tuple[str, ...]:
+    """The patient's sides at the start and at the end of an axis, given one step along it in RAS."""
+    axis = int(np.abs(step).argmax())
+    sides = (("left", "right"), ("back", "front"), ("bottom", "top"))[axis]
+    return sides if step[axis] > 0 else sides[::-1]
+
+
 def bounding_box(mask: np.ndarray, margin: int | tuple[int, ...] = 0) -> Box | None:
     """The box round the true elements, widened by ``margin`` within the array; None if there are none."""
     box = []

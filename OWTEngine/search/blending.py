@@ -8,7 +8,7 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
-from OWTEngine.inference.layers import Layer, compose
+from OWTEngine.inference.layers import Layer, compose, main_part
 from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
@@ -88,7 +88,9 @@ class _Shape:
     def of(cls, case: Case, organ: Organ) -> "_Shape":
         layer = case.layer(organ)
         assert layer
-        points = np.argwhere(layer.occupancy > case.model.description.thresholds["direct"])
+        inside = layer.occupancy > case.model.description.thresholds["direct"]
+        main = main_part(inside, case.tokens.grid.spacing, organ.single)  # the paper's models draw stray islands
+        layer, points = replace(layer, occupancy=layer.occupancy * (main == inside)), np.argwhere(main)
         centre, spread = points.mean(0), np.maximum(points.std(0), 0.5)
         ends = (np.array([points.min(0), points.max(0)]) - centre) / spread
         return cls(layer, case.tokens.grid.crop(layer.frame), centre, spread, ends)
@@ -102,8 +104,8 @@ class _Pair:
         self._start = np.floor(np.minimum(ours.ends[0], theirs.ends[0]) * ours.spread + ours.centre) - _MARGIN
         stop = np.ceil(np.maximum(ours.ends[1], theirs.ends[1]) * ours.spread + ours.centre) + _MARGIN + 1
         self._size = tuple(int(size) for size in stop - self._start)
-        draw = first.model.description.thresholds["draw"]
-        self._draw, self._voxel = draw, float(ours.grid.spacing.max())
+        thresholds = first.model.description.thresholds
+        self._draw, self._edge, self._voxel = thresholds["draw"], thresholds["direct"], float(ours.grid.spacing.max())
         self._fields = [self._decoded(shape, self._lattice(shape, shape.spread)) for shape in self._shapes]
 
     def grid(self, weight: float) -> Grid:
@@ -132,10 +134,10 @@ class _Pair:
 
         occupancy = resample(Scan(shape.layer.occupancy, shape.grid.affine), lattice, smooth=False)
         texture = resample(Scan(shape.layer.texture, shape.grid.affine), lattice, SHARP, smooth=False)
-        inside = occupancy > self._draw
+        inside = occupancy > self._edge
         surface = inside & ~ndimage.binary_erosion(inside)
         away = ndimage.distance_transform_edt(~surface, self._shapes[0].grid.spacing).astype(np.float32)
-        depth = (occupancy - self._draw) * self._voxel + np.where(inside, away, -np.maximum(away - self._voxel, 0))
+        depth = (occupancy - self._edge) * self._voxel + np.where(inside, away, -np.maximum(away - self._voxel, 0))
         mean = float(texture[inside].mean()) if inside.any() else 0.0
         trust = np.square(np.clip(depth / _RIM_MM + 0.2, 0.01, 1))
         return depth, trust, mean, np.where(depth > -self._voxel, texture - mean, 0)

@@ -13,7 +13,7 @@ import numpy as np
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.layers import main_part
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Grid, bounding_box
+from OWTEngine.scans.scan import Grid, bounding_box, sides_along
 
 LEVELS = 16
 STEPS = 3  # a query is sampled this many times a level, so that it can slide along a stored organ
@@ -24,7 +24,6 @@ _RADII = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES)))
 _OUTLINE, _TEXTURE = _RADII < 7.3, _RADII < 4.1
 _TEXTURE_WEIGHT = 1.5
 _LEAN = 4.0  # the weight of a level's centre, measured in fields
-_SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))  # at the low and high end of R, A and S
 
 FEATURES = int(_OUTLINE.sum() + _TEXTURE.sum())
 WIDTH = FEATURES + 3  # of a level: its features, its centre's two coordinates, and how much of it the scan shows
@@ -68,7 +67,9 @@ def _signature(case: Case, organ: Organ) -> Signature | None:
     if (box := bounding_box(inside, 1)) is None:
         return None
     grid, field = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ)
-    coarse = inside[box][:, ::2, ::2]
+    even = np.pad(inside[box], ((0, 0), (0, grid.shape[1] % 2), (0, grid.shape[2] % 2)))
+    pairs = even[:, ::2] | even[:, 1::2]
+    coarse = pairs[..., ::2] | pairs[..., 1::2]
     kept = main_part(coarse, grid.spacing * (1, 2, 2), organ.single) == coarse  # no stray islands
     kept = kept.repeat(2, 1).repeat(2, 2)[:, : grid.shape[1], : grid.shape[2]]
     inside = inside[box] & kept
@@ -132,8 +133,7 @@ def _cuts(inside: np.ndarray, own: Grid, *views: Grid) -> dict[str, float]:
         for index, size, step in zip(view.to_index(points).T, view.shape, view.affine[:3, 2::-1].T, strict=True):
             axis = int(np.abs(step).argmax())
             slack = (own.spacing[0] / 2 if axis == 2 else own.spacing[1]) / np.linalg.norm(step)
-            sides = _SIDES[axis] if step[axis] > 0 else _SIDES[axis][::-1]
-            for side, touching in zip(sides, (index < slack, index > size - 1 - slack), strict=True):
+            for side, touching in zip(sides_along(step), (index < slack, index > size - 1 - slack), strict=True):
                 if touching.any():
                     cuts[side] = float(points[touching, 2].mean())
     return cuts
