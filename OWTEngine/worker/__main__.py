@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tempfile
 import threading
 import traceback
 from contextlib import suppress
@@ -16,6 +17,7 @@ from OWTEngine.worker.mailbox import Mailbox
 
 def main(folder: Path) -> None:
     mailbox, requests = Mailbox(folder), SimpleQueue[bytes]()
+    tempfile.tempdir = str(folder)  # so that a kill leaves no slice of a scan elsewhere
     # On Windows, loading a library can hang while a thread waits on the standard handle: wait on a copy of it.
     pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

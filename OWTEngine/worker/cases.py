@@ -2,15 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from OWTEngine.inference.case import Case
 from OWTEngine.search.blending import Blend
 from OWTEngine.search.indexing import index
 from OWTEngine.search.library import Library, signatures_of
-from OWTEngine.worker.mailbox import Mailbox
-
-Reply = dict[str, Any]
+from OWTEngine.worker.mailbox import Mailbox, Reply
 
 
 class Cases:

@@ -1,9 +1,12 @@
 """The private folder through which the worker and the panel pass replies and voxels. Each file is deleted once read."""
 
 import pickle
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+Reply = dict[str, Any]
 
 
 class Mailbox:
@@ -34,6 +37,9 @@ class Mailbox:
         """Both ends call this, since either may be the last one alive."""
         for path in self.folder.glob("owt-*"):
             with suppress(OSError):
-                path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
         with suppress(OSError):
             self.folder.rmdir()

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,12 +16,10 @@ from OWTEngine.scans.limits import check_grid
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Scan, bounding_box
 from OWTEngine.scans.values import stack
-from OWTEngine.worker.mailbox import Mailbox
+from OWTEngine.worker.mailbox import Mailbox, Reply
 
 if TYPE_CHECKING:
     from OWTEngine.worker.cases import Cases
-
-Reply = dict[str, Any]
 
 
 class Session:

@@ -5,9 +5,12 @@ import subprocess
 import sys
 
 import numpy as np
+import pydicom
 import pytest
 import slicer
 
+from OWTEngine import Scan
+from Testing.scans.dicom_writer import write_series
 from Testing.slicer.app_standin import read_scene, scene
 from Testing.slicer.user import User, cells, mark, names, shown, visible_views
 
@@ -74,8 +77,27 @@ def test_a_worker_that_dies_is_reported_and_restarted(user, volume, scratch):
 def test_the_worker_cleans_up_when_slicer_is_gone(tmp_path):
     (folder := tmp_path / "mailbox").mkdir()
     (folder / "owt-voxels").write_bytes(b"a patient")
+    (folder / "owt-decoding").mkdir()
+    (folder / "owt-decoding/frame.dcm").write_bytes(b"a slice")
     subprocess.run([sys.executable, "-m", "OWTEngine.worker", folder], input=b"", check=True, timeout=60)
     assert not folder.exists()
+
+
+def test_compressed_slices_are_decoded_in_the_folder_that_a_kill_clears(user, tmp_path, scratch, monkeypatch):
+    write_series(Scan(np.zeros((4, 8, 8), np.int16), np.eye(4), "CT"), tmp_path / "series")
+    for file in (tmp_path / "series").iterdir():
+        dataset = pydicom.dcmread(file)
+        dataset.compress(pydicom.uid.RLELossless)
+        dataset.save_as(file)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    os.utime(elsewhere, (0, 0))
+    monkeypatch.setenv("TMPDIR", str(elsewhere))
+    similar = user.logic.similar
+    similar.use_library(tmp_path / "library")
+    similar.start_indexing(tmp_path / "series")
+    user.wait()
+    assert "blank" in str(similar.failures)  # so its pixels were read
+    assert elsewhere.stat().st_mtime == 0 and not list(scratch.iterdir())
 
 
 def test_a_broken_package_is_named(user, volume, tmp_path, monkeypatch, caplog):

@@ -37,7 +37,7 @@ def _with_gdcm(frame: bytes, one: Slice) -> np.ndarray:
     bare.BitsAllocated, bare.BitsStored, bare.HighBit = 8 * pixels.dtype.itemsize, pixels.bits, pixels.bits - 1
     bare.PixelRepresentation = int(pixels.dtype.kind == "i")
     bare.add_new("PixelData", "OB", encaps.encapsulate([frame]))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix="owt-") as folder:
         bare.save_as(scratch := Path(folder, "frame.dcm"), enforce_file_format=True)
         try:
             image = SimpleITK.ReadImage(str(scratch), imageIO="GDCMImageIO")

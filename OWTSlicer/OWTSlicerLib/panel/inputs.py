@@ -34,7 +34,7 @@ class Inputs:
     def refresh(self) -> None:
         logic, chosen, self._volumes = self._logic, settings.load().model, scans()
         index = self._volumes.index(logic.volume) if logic.volume in self._volumes else -1
-        controls.fill(self.volume, [node.GetName() for node in scans()], index)
+        controls.fill(self.volume, [node.GetName() for node in self._volumes], index)
         obstacle = "" if self._volumes else "Load a CT or an MRI first."
         controls.offer(self.volume, obstacle, "The CT or MRI to work on. It is never altered.")
         if chosen not in self._models:
