@@ -32,5 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print("OWTEngine:", *str(error).splitlines(), file=sys.stderr)
         return 2
+    except OSError as error:
+        if not error.filename:
+            raise
+        print(f"OWTEngine: Cannot use {error.filename}: {error.strerror}. Check the path.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130

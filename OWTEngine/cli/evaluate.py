@@ -1,10 +1,10 @@
 """evaluate."""
 
-import sys
 from argparse import SUPPRESS, Namespace
 from pathlib import Path
 
 from OWTEngine.cli.options import Commands, add_command
+from OWTEngine.cli.printing import print_notes
 
 _OPTIONS = ("window", "tolerance", "lpips_slices", "lpips_weights")  # left to the function's defaults unless given
 
@@ -39,5 +39,4 @@ def evaluate(arguments: Namespace) -> None:
             facts.append("L2 {l2:.2e}, SSIM {ssim:.4f}".format(**model["whole"]))
         print(f"{model['name']}: {', '.join(facts) or 'nothing to score'}")
     print(f"Report: {arguments.output / 'report.html'}")
-    for note in report["notes"]:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(report["notes"])

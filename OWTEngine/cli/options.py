@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction"
+SCAN = "a NIfTI, NRRD or MetaImage file, a DICOM folder, or a .owt file"
 
 
 def add_command(commands: Commands, run: Callable[[argparse.Namespace], int | None]) -> argparse.ArgumentParser:

@@ -1,20 +1,18 @@
 """demo, segment, reconstruct and encode."""
 
 import json
-import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.cli.printing import print_failures, print_notes
 from OWTEngine.errors import InputError
 
 if TYPE_CHECKING:
     from OWTEngine.inference.api import Segmentation
     from OWTEngine.inference.case import Case
-
-_SCAN = "a NIfTI, NRRD or MetaImage file, a DICOM folder, or a .owt file"
 
 
 def add_commands(commands: Commands) -> None:
@@ -23,7 +21,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("owt-demo"), metavar="DIR", help="default: owt-demo")
 
     parser = add_command(commands, segment)
-    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=f"{_SCAN}; or many, or a folder tree")
+    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=f"{SCAN}; or many, or a folder tree")
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT",
         help=".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .stl, .csv or .json; for many scans, a folder",
@@ -38,7 +36,7 @@ def add_commands(commands: Commands) -> None:
 
     for command, output in ((reconstruct, ".nii.gz, .nii, .nrrd or .mha"), (encode, "a .owt file")):
         parser = add_command(commands, command)
-        parser.add_argument("scan", type=Path, metavar="SCAN", help=_SCAN)
+        parser.add_argument("scan", type=Path, metavar="SCAN", help=SCAN)
         parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
         if command is reconstruct:
             parser.add_argument("--organs", help="such as liver,background; default: all groups")
@@ -58,9 +56,15 @@ def segment(arguments: Namespace) -> int:
     """Write organ masks and print each organ's volume."""
     from OWTEngine.inference import api
     from OWTEngine.inference.tables import TABLES, write_measurements
-    from OWTEngine.scans.write import check_output
+    from OWTEngine.scans.formats import extension
+    from OWTEngine.scans.write import EXTENSIONS, check_output
 
     output, scans = arguments.output, arguments.scans
+    if len(scans) > 1 and extension(output, (*EXTENSIONS["mask"], *TABLES)) and not output.is_dir():
+        raise InputError(
+            f"{output} names one file, but {len(scans)} scans were given. Give a folder as the output, "
+            "or for one DICOM series, give its folder as the scan."
+        )
     if len(scans) > 1 or output.is_dir() or not output.suffix:
         return _segment_many(arguments)
     if output.suffix.lower() not in TABLES:
@@ -100,10 +104,9 @@ def _segment_many(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps({"organs": batch.rows, "failures": batch.failures}, indent=1))
     else:
-        print(f"{batch.segmented} segmented, {batch.skipped} already done, {len(batch.failures)} failed: {batch.table}")
-    for name, problem in batch.failures.items():
-        print(f"{name}: {problem}", file=sys.stderr)
-    return 2 if batch.failures else 0
+        table = f": {batch.table}" if batch.rows else "."
+        print(f"{batch.segmented} segmented, {batch.skipped} already done, {len(batch.failures)} failed{table}")
+    return print_failures(batch.failures)
 
 
 def reconstruct(arguments: Namespace) -> None:
@@ -137,7 +140,7 @@ def _open(scan: Path, arguments: Namespace, background: bool = True) -> "Case":
 
 def _print_summary(case: "Case", output: Path) -> None:
     print(f"Model: {case.model.description.name}. Found: {', '.join(case.tokens.groups)}. Wrote {output}")
-    _print_notes(case.notes)
+    print_notes(case.notes)
 
 
 def _print_table(result: "Segmentation") -> None:
@@ -147,9 +150,4 @@ def _print_table(result: "Segmentation") -> None:
         score = "" if row.quality is None else f" ({row.quality:.2f})"
         facts = f"{row.volume_ml:8.1f} mL  quality: {row.mark}{score}{cut}" if row.found else "  not found"
         print(f"{organ.title:<14}{facts}")
-    _print_notes(result.notes)
-
-
-def _print_notes(notes: tuple[str, ...]) -> None:
-    for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(result.notes)

@@ -6,7 +6,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.cli.printing import line, print_failures, print_notes
 from OWTEngine.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
     from OWTEngine.search.results import Entry
 
-_SCAN = "a NIfTI, NRRD or MetaImage file, a DICOM folder, or a .owt file"
 _ORGANS = "such as liver, liver,spleen, kidneys or all"
 
 
@@ -36,7 +36,7 @@ def add_commands(commands: Commands) -> None:
     action.add_argument("--remove", nargs="+", metavar="CASE", help="from the library; the scans are not touched")
 
     parser = parsers[search]
-    parser.add_argument("scan", type=Path, metavar="SCAN", help=_SCAN)
+    parser.add_argument("scan", type=Path, metavar="SCAN", help=SCAN)
     parser.add_argument("--organ", "--organs", action="append", help=f"{_ORGANS}; default: all")
     parser.add_argument("--top", type=int, default=5, metavar="N", help="default: 5")
     parser.add_argument("--farthest", action="store_true", help="list the least similar cases")
@@ -49,7 +49,7 @@ def add_commands(commands: Commands) -> None:
     add_choice_of_volume(parser)
 
     parser = parsers[blend]
-    parser.add_argument("first", type=Path, metavar="A", help=f"{_SCAN}; the result lies on its grid")
+    parser.add_argument("first", type=Path, metavar="A", help=f"{SCAN}; the result lies on its grid")
     parser.add_argument("second", type=Path, metavar="B")
     parser.add_argument("--organ", "--organs", action="append", help=f"{_ORGANS}; default: all")
     parser.add_argument("--weight", type=float, default=0.5, help="from 0 (A) to 1 (B); default: 0.5")
@@ -92,9 +92,7 @@ def index(arguments: Namespace) -> int:
         f"{report.added} encoded, {report.unchanged} unchanged, {report.duplicates} held under another name, "
         f"{len(report.failures)} failed: {arguments.library}"
     )
-    for name, problem in report.failures.items():
-        print(_line(problem if name in problem else f"{name}: {problem}"), file=sys.stderr)
-    return 2 if report.failures else 0
+    return print_failures(report.failures)
 
 
 def cases(arguments: Namespace) -> int:
@@ -108,7 +106,7 @@ def cases(arguments: Namespace) -> int:
         count, problems = import_notes(library, arguments.notes)
         print(f"Notes set: {count}. Rows not used: {len(problems)}.")
         for problem in problems:
-            print(_line(problem), file=sys.stderr)
+            print(line(problem), file=sys.stderr)
         return 2 if problems else 0
     entries = library.entries()
     if arguments.note:
@@ -147,8 +145,7 @@ def search(arguments: Namespace) -> None:
         for match in matches:
             print(f"{match.distance:8.3f} {match.volume_ml:7.0f}  {'yes' * match.cut_off:7}  {_describe(match.entry)}")
     cut = [f"The query's {o.title} is cut off ({', '.join(one.cut_off)})." for o, one in own.items() if one.cut_off]
-    for note in (*cut, *query.notes):
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes((*cut, *query.notes))
 
 
 def blend(arguments: Namespace) -> None:
@@ -183,13 +180,7 @@ def _organs(arguments: Namespace) -> str:
 
 def _describe(entry: "Entry") -> str:
     series, missing = f" (series {entry.series})" * bool(entry.series), " (file missing)" * entry.missing
-    return _line(f"#{entry.id:<4} {entry.path or ''}{series}{missing}  {entry.note}").rstrip()
-
-
-def _line(text: str) -> str:
-    """Names and notes stay on their line, and cannot steer the terminal or upset its encoding."""
-    encoding = sys.stdout.encoding or "utf-8"
-    return "".join(c if c.isprintable() else " " for c in text).encode(encoding, "replace").decode(encoding)
+    return line(f"#{entry.id:<4} {entry.path or ''}{series}{missing}  {entry.note}").rstrip()
 
 
 def _check_picture(path: Path) -> None:

@@ -43,10 +43,10 @@ class Description:
         return self.thresholds[method] if given is None else given
 
     def select(self, names: str | Sequence[str]) -> tuple[Organ, ...]:
-        """The groups named in a list or between commas, in the model's order. ``kidneys`` names both."""
+        """The groups named in a list or between commas, in the model's order. ``kidneys`` and ``all`` name several."""
         aliases = {group.name.casefold(): [group] for group in self.groups}
         kidneys = [organ for organ in self.organs if organ.name in ("left_kidney", "right_kidney")]
-        aliases = ({"kidneys": kidneys} if kidneys else {}) | aliases
+        aliases = {"all": list(self.groups)} | ({"kidneys": kidneys} if kidneys else {}) | aliases
         chosen = set()
         for name in names.split(",") if isinstance(names, str) else names:
             key = name.strip().casefold()

@@ -37,7 +37,7 @@ def make_maps(library: Library, organs: str | Sequence[str] = "all") -> list[Map
     for modality in models:
         description = library.model(modality).description
         try:
-            chosen = description.organs if organs == "all" else description.select(organs)
+            chosen = description.select(organs)
         except InputError as error:
             refusals.append(error)
             continue

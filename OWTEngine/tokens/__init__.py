@@ -1,1 +1,1 @@
-"""Token groups and the ``.owt`` file. Needs numpy alone."""
+"""Token groups and the ``.owt`` file. Knows nothing of networks."""

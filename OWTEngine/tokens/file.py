@@ -41,7 +41,8 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
             for name, g in tokens.groups.items()
         ],
     }
-    with atomic(Path(path)) as scratch, igzip.IGzipFile(scratch, "wb", 1, mtime=0) as file:
+    # Given a path, gzip would keep the file's name, which may be the patient's, through any renaming.
+    with atomic(Path(path)) as scratch, scratch.open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as file:
         file.write(json.dumps(header).encode() + b"\n")
         for group in tokens.groups.values():
             file.write(group.levels.astype("<i2").tobytes())

@@ -41,9 +41,10 @@ def test_segment_writes_on_the_scans_grid_and_prints_json(folder, chest_case, ca
 
 def test_tokens_stand_in_for_a_deleted_scan(folder, chest_case):
     assert main(["encode", "ct.nrrd", "-o", "case.owt"]) == 0
+    assert b"case.owt" not in (folder / "case.owt").read_bytes()  # a name may be the patient's
     (folder / "ct.nrrd").unlink()
     assert main(["reconstruct", "case.owt", "-o", "liver.nrrd", "--organs", "liver"]) == 0
-    assert main(["segment", "case.owt", "-o", "volumes.json"]) == 0
+    assert main(["segment", "case.owt", "-o", "volumes.json", "--organs", "all"]) == 0
     np.testing.assert_array_equal(read_scan("liver.nrrd").voxels, reconstruct(chest_case, "liver").voxels)
     volumes = [row["volume_ml"] for row in json.loads((folder / "volumes.json").read_text())]
     assert volumes == [row.volume_ml for row in segment(chest_case).measurements]
@@ -61,6 +62,8 @@ def test_tokens_stand_in_for_a_deleted_scan(folder, chest_case):
         ("segment ct.nrrd -o out.png", "End the name in"),
         ("segment ct.nrrd -o ct.nrrd", "never overwritten"),
         ("segment ct.nrrd", "required"),
+        ("segment ct.nrrd ct.nrrd -o out.nii.gz", "names one file"),
+        pytest.param(f"segment {'x' * 300}.nrrd -o out.nii.gz", "Check the path", id="too long a name"),
         ("reconstruct ct.nrrd -o ./ct.nrrd", "never overwritten"),
         ("reconstruct missing.owt -o out.nrrd", "missing.owt"),
         ("encode ct.nrrd -o case.txt", "End the name in .owt"),
