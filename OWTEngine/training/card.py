@@ -1,4 +1,4 @@
-"""The model card. It names no case and no folder."""
+"""The model card. It names no case and no path."""
 
 from collections import Counter
 
