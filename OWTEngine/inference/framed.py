@@ -1,6 +1,7 @@
 """Run a compact model: find each group's frame, collect its tokens there, and decode groups one by one."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,7 +18,15 @@ _MARGIN = (1, 3, 3)  # of a frame, in voxels of the share
 _BATCH_PIXELS = 2**18
 _PRECISION = 0.016  # tokens are rounded so that pixels move by less than a third of this, RMS
 _LEAST_CUT_ML = 2.0  # of an organ that runs out of the scan
-_SURE, _LEAST_SURE = 0.9, 0.05  # a share, and the part of an organ that must have it
+_SURE = 0.9  # a share
+_SURE_ALONE, _SURE_AMONG_OTHERS = 0.4, 0.05  # the part of an organ that must be sure; less, beside a convincing one
+
+
+class _Candidate(NamedTuple):
+    box: Box
+    share: np.ndarray
+    sure: float  # the part of it whose share is over _SURE
+    whole: bool  # large enough to be the whole organ
 
 
 class FramedCodec:
@@ -37,9 +46,10 @@ class FramedCodec:
         image = np.pad(image, ((0, 0), (0, -rows % options["multiple"][1]), (0, -columns % options["multiple"][2])))
         shares = self._attend(image)[:, :, : (rows + 1) // 2, : (columns + 1) // 2]
         groups, rest = {}, np.ones_like(shares[0])
-        for organ in self._description.organs:
-            if found := self._find(shares[organ.label - 1], organ):
-                box, share = found
+        found = {o: one for o in self._description.organs if (one := self._find(shares[o.label - 1], o))}
+        abdomen = any(one.whole and one.sure >= _SURE_ALONE for one in found.values())
+        for organ, (box, share, sure, _) in found.items():
+            if sure >= (_SURE_AMONG_OTHERS if abdomen else _SURE_ALONE) or organ.name not in self._description.least_ml:
                 groups[organ.name] = self._collect(image, box, share, options["lattices"][organ.label])
                 rest[box] -= share
         if background:
@@ -72,8 +82,8 @@ class FramedCodec:
         least = [self._description.least_ml.get(organ.name, np.inf) for organ in self._description.organs]
         return bool((np.count_nonzero(shares > _SURE, (1, 2, 3)) * self._spacing.prod() / 1000 > least).all())
 
-    def _find(self, share: np.ndarray, organ: Organ) -> tuple[Box, np.ndarray] | None:
-        """An organ's frame and its share there without stray islands; None if too small or too faint to trust."""
+    def _find(self, share: np.ndarray, organ: Organ) -> _Candidate | None:
+        """An organ's frame and its share there without stray islands; None if it is too small to trust."""
         inside = share > 0.5
         if (coarse := bounding_box(inside, _MARGIN)) is None:
             return None
@@ -85,12 +95,13 @@ class FramedCodec:
             for outer, side, size, edge in zip(coarse, bare, share.shape, (0, 2, 2), strict=True)
         )
         least_ml, values = self._description.least_ml.get(organ.name, 0), share[coarse][main]
-        if len(values) * self._spacing.prod() / 1000 < (min(least_ml, _LEAST_CUT_ML) if cut else least_ml):
-            return None
-        if least_ml and np.mean(values > _SURE) < _LEAST_SURE:
+        volume = len(values) * self._spacing.prod() / 1000
+        if volume < (min(least_ml, _LEAST_CUT_ML) if cut else least_ml):
             return None
         box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(coarse, tight, strict=True))
-        return box, share[box] * (main == inside[coarse])[tight]
+        return _Candidate(
+            box, share[box] * (main == inside[coarse])[tight], np.mean(values > _SURE), volume >= least_ml
+        )
 
     def _collect(self, image: np.ndarray, box: Box, share: np.ndarray, lattice: list[int]) -> TokenGroup:
         frame = (box[0], *(slice(2 * side.start, 2 * side.stop) for side in box[1:]))

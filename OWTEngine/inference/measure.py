@@ -10,10 +10,9 @@ from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
 from OWTEngine.organs import Organ
 from OWTEngine.scans.body import MARGIN_MM
-from OWTEngine.scans.scan import Grid, Scan, bounding_box
+from OWTEngine.scans.scan import Grid, Scan, bounding_box, sides_along
 
 GOOD, FAIR = 0.9, 0.8  # the least quality for each mark
-_SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))  # at the low and high end of R, A and S
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,5 @@ def _cut_off(organ: Grid, scan: Grid, body: Grid) -> tuple[str, ...]:
         reach = 0.1 + slack / grid.spacing
         ends = zip(corners.min(0) < reach, corners.max(0) > np.array(grid.shape) - 1 - reach, strict=True)
         for touches, step in zip(ends, grid.affine[:3, 2::-1].T, strict=True):
-            axis = int(np.abs(step).argmax())
-            names = _SIDES[axis] if step[axis] > 0 else _SIDES[axis][::-1]
-            sides |= {name for name, touch in zip(names, touches, strict=True) if touch}
+            sides |= {name for name, touch in zip(sides_along(step), touches, strict=True) if touch}
     return tuple(sorted(sides))
