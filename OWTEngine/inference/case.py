@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,17 @@ class Case:
         """The reconstruction of ``groups`` in the scan's units, on the scan's grid unless another is given."""
         tokens, draw = self.tokens, self.model.description.thresholds["draw"]
         grid = grid or tokens.scan_grid
-        return self._result(compose(self._decode(groups), tokens.grid, grid, tokens.window, draw), grid)
+        layers, first = self._decode(groups), None
+        # The panel redraws on the model's grid at every tick, and most of that picture is background.
+        if grid is tokens.grid and groups and not groups[0].label and layers and layers[0] is self.layer(groups[0]):
+            first = self._background
+        return self._result(compose(layers, tokens.grid, grid, tokens.window, draw, first), grid)
+
+    @cached_property
+    def _background(self) -> np.ndarray:
+        tokens, description = self.tokens, self.model.description
+        layers = self._decode(description.groups[:1])
+        return compose(layers, tokens.grid, tokens.grid, tokens.window, description.thresholds["draw"])
 
     def mask(
         self, organs: Sequence[Organ], method: str = "direct", threshold: float | None = None, grid: Grid | None = None

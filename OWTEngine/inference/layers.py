@@ -9,7 +9,7 @@ import numpy as np
 from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
-_SLAB_VOXELS = 2**22  # pictures are composed in slabs of this size, so that a whole-body scan fits in memory
+_SLAB_VOXELS = 2**21  # pictures are composed in slabs of this size, so that a whole-body scan fits in memory
 _SMALLEST_PIECE = 0.1  # of the largest one
 _FARTHEST_PIECE_MM = 30
 
@@ -35,31 +35,51 @@ def place(values: np.ndarray, own: Grid, target: Grid, kernel: Kernel = LINEAR) 
     return box, resample(Scan(values, own.affine), part, kernel, smooth=False)
 
 
-def compose(layers: Sequence[Layer], grid: Grid, target: Grid, window: tuple[float, float], draw: float) -> np.ndarray:
+def compose(
+    layers: Sequence[Layer],
+    grid: Grid,
+    target: Grid,
+    window: tuple[float, float],
+    draw: float,
+    first: np.ndarray | None = None,
+) -> np.ndarray:
     """A voxel is drawn where the occupancies sum to over ``draw``, with the texture of the strongest layer.
 
-    So a group looks the same beside any others, and all groups together leave no seam.
+    So a group looks the same beside any others, and all groups together leave no seam. ``first`` is the picture of the
+    first layer alone, if it is at hand: then only what the others cover is drawn again.
     """
     low, high = window
     whole = high - low > 255 and low >= -(2**15) and high < 2**15  # then whole numbers lose nothing that shows
-    picture = np.empty(target.shape, np.int16 if whole else np.float32)
-    step = max(_SLAB_VOXELS // (target.shape[1] * target.shape[2]), 1)
-    for start in range(0, target.shape[0], step):
-        rows = slice(start, min(start + step, target.shape[0]))
-        slab = target.crop((rows, slice(0, target.shape[1]), slice(0, target.shape[2])))
+    blank = np.int16(round(low)) if whole else np.float32(low)
+    picture = np.full(target.shape, blank) if first is None else first.copy()
+    boxes = [target.box_round(grid.crop(layer.frame)) for layer in layers[first is not None :]]
+    for part in _slabs([box for box in boxes if picture[box].size]):
+        slab = target.crop(part)
         total, best, drawn = np.zeros((3, *slab.shape), np.float32)
         for layer in layers:
-            box, occupancy = place(layer.occupancy, grid.crop(layer.frame), slab)
-            _, texture = place(layer.texture, grid.crop(layer.frame), slab, SHARP)
-            np.copyto(drawn[box], texture, where=occupancy > best[box])
-            np.maximum(best[box], occupancy, out=best[box])
-            total[box] += occupancy
+            own = grid.crop(layer.frame)
+            box, occupancy = place(layer.occupancy, own, slab)
+            if occupancy.size:
+                np.copyto(drawn[box], place(layer.texture, own, slab, SHARP)[1], where=occupancy > best[box])
+                np.maximum(best[box], occupancy, out=best[box])
+                total[box] += occupancy
         np.clip(drawn, 0, 1, out=drawn)
         drawn *= total > draw
         drawn *= high - low
         drawn += low
-        picture[rows] = np.rint(drawn, out=drawn) if whole else drawn
+        picture[part] = np.rint(drawn, out=drawn) if whole else drawn
     return picture
+
+
+def _slabs(boxes: Sequence[Box]) -> list[Box]:
+    """The box round all of them, in runs of slices."""
+    if not boxes:
+        return []
+    depth, rows, columns = (
+        slice(min(side.start for side in sides), max(side.stop for side in sides)) for sides in zip(*boxes, strict=True)
+    )
+    step = max(_SLAB_VOXELS // ((rows.stop - rows.start) * (columns.stop - columns.start)), 1)
+    return [(slice(k, min(k + step, depth.stop)), rows, columns) for k in range(depth.start, depth.stop, step)]
 
 
 def paint(fields: Mapping[int, tuple[Box, np.ndarray]], grid: Grid, target: Grid, threshold: float) -> np.ndarray:

@@ -42,7 +42,7 @@ class Session:
         self._case = case = open_case(scan, model)
         self._seen, description, tokens = None, case.model.description, case.tokens
         if description.codec == "framed":  # it keeps what it decodes, so that a group's first tick is quick too
-            self.chores = [partial(case.layer, group) for group in description.groups]
+            self.chores = [partial(case.picture, [group], tokens.grid) for group in description.groups]
         corners = {name: tokens.grid.crop(group.frame).corners() for name, group in tokens.groups.items()}
         return {"corners": corners, "notes": case.notes}
 

@@ -68,11 +68,11 @@ def one_scan(path, folder, repeats):
 
 
 def many_scans(path, folder, floor):
-    """Copies differ in one voxel, so that ``index`` does not take them for one scan."""
+    """Copies differ in place, so that ``index`` does not take them for one scan."""
     (folder / "many").mkdir()
     image = SimpleITK.ReadImage(path)
     for number in range(BATCH):
-        image[0, 0, 0] = number
+        image.SetOrigin((5.0 * number, 0, 0))
         SimpleITK.WriteImage(image, folder / "many" / f"{number}.nii.gz")
     out = folder / "out"
     for name, arguments in {"segment": (folder / "many", "-o", out), "index": (out, folder / "many")}.items():

@@ -135,3 +135,10 @@ def test_a_turned_or_sheared_grid_gives_the_same_spleen(chest, chest_case, kind)
 def test_a_model_is_not_used_on_another_modality(chest):
     with pytest.raises(InputError, match="is for MR, but this scan reads as CT"):
         open_case(chest, "mr")
+
+
+@pytest.mark.parametrize("names", ["background", "background,spleen", "all"])
+def test_redrawing_over_the_kept_background_changes_nothing(chest_case, names):
+    groups, grid = chest_case.model.description.select(names), chest_case.tokens.grid
+    afresh = chest_case.picture(groups, replace(grid))
+    np.testing.assert_array_equal(chest_case.picture(groups, grid).voxels, afresh.voxels)
