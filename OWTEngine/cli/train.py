@@ -37,7 +37,7 @@ def train(arguments: Namespace) -> int:
         preset = load_preset(arguments.preset or ("fine-tune" if arguments.start else "compact-ct"), changes)
         from OWTEngine.training import loop, processes, run
     except ModuleNotFoundError as error:
-        raise InputError(f'Training needs {error.name}. Install it with: pip install "OWTEngine[train]"') from error
+        raise InputError(f'Training needs {error.name}. In the OWT checkout, run: pip install ".[train]"') from error
     keep_freed_memory()
     try:
         model = run.train(arguments.data, arguments.output, preset, arguments.validation)

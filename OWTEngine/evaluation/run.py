@@ -135,7 +135,7 @@ def _perceptual(slices: int, weights: Path | None) -> tuple[Perceptual | None, s
 
         model = load_lpips(weights).to("cuda" if torch.cuda.is_available() else "cpu")
     except ImportError as error:
-        return None, f"LPIPS is left out, since {error.name} is not installed. Install OWTEngine[train] to measure it."
+        return None, f"LPIPS is left out, since {error.name} is not installed. Install the train extra to measure it."
     except InputError as error:
         if weights:
             raise

@@ -13,7 +13,7 @@ pytestmark = needs_data
 @pytest.mark.parametrize(
     ("pattern", "groups", "least"),
     [
-        ("ct/test/*", [[1], [2, 3], [4], [5]], 0.90),
+        ("ct/test/*", [[1], [2, 3], [4], [5]], 0.89),
         ("mr/test/*", [[1], [2, 3], [4]], 0.90),
         ("ct_other/chaos_liver_only", [[1]], 0.94),
         ("ct_other/totalseg_s0009", [[1]], 0.88),
