@@ -108,7 +108,7 @@ def test_perfect_models_score_perfectly_whatever_their_window_and_groups(make, d
         assert mean["volume_error"] == mean["leakage"] == 0
         assert model["whole"]["rms"] < 0.1 and mean["alone_rms"] < 0.1
         assert model["whole"]["ssim"] > 0.9999 and mean["alone_l2"] < 1e-8 < 1e-4 < mean["black_l2"]
-    assert report["models"][0]["organs"]["liver"]["marks"] == {"good": 1}
+    assert report["models"][0]["organs"]["liver"]["marks"] == {"not measured": 1}  # only compact models are marked
 
 
 def test_known_faults_get_their_known_scores(make, data):
