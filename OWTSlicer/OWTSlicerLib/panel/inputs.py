@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import qt
 
@@ -17,7 +18,7 @@ _ADDED = "OWTSlicer/ModelFolders"
 class Inputs:
     def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
         self._logic = logic
-        self._volumes: list[object] = []
+        self._volumes: list[Any] = []
         self._models = ["", *bundled_names(), *self._added()]
         self.volume = controls.combo(lambda index: act(logic.select, self._volumes[index]))
         self.model = controls.combo(lambda index: act(logic.set_model, self._models[index]))
