@@ -29,14 +29,16 @@ _SEQUENCES = [
 ]  # fmt: skip
 
 
+def spreading(coarse: int, fine: int) -> Tensor:
+    """The (coarse, fine) matrix that interpolates linearly between the same two ends."""
+    return functional.interpolate(torch.eye(coarse)[None], fine, mode="linear", align_corners=True)[0]
+
+
 def smooth_noise(shape: Sequence[int], cells: np.ndarray, random: np.random.Generator) -> Tensor:
     """Noise of about unit size that varies over ``cells`` cells along each axis."""
     noise = torch.from_numpy(random.standard_normal(np.ceil(cells).astype(int) + 1, np.float32))
     for axis in (2, 1, 0):
-        spread = functional.interpolate(
-            torch.eye(noise.shape[axis])[None], shape[axis], mode="linear", align_corners=True
-        )
-        noise = (noise.movedim(axis, -1) @ spread[0]).movedim(-1, axis)
+        noise = (noise.movedim(axis, -1) @ spreading(noise.shape[axis], shape[axis])).movedim(-1, axis)
     return noise.contiguous()
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from OWTEngine.training.appearance import Patch, smooth_noise, vary
+from OWTEngine.training.appearance import Patch, smooth_noise, spreading, vary
 from OWTEngine.training.cache import Prepared
 from OWTEngine.training.preset import Preset
 
@@ -94,8 +94,8 @@ def _cut(
     box = tuple(map(slice, starts, stops))
     unit = torch.tensor(((2 * (points - starts) + 1) / (stops - starts) - 1)[..., ::-1].copy(), device=device).float()
     for axis in (2, 1, 0):
-        spread = functional.interpolate(torch.eye(coarse[axis])[None], shape[axis], mode="linear", align_corners=True)
-        unit = (spread[0].T.to(device) @ unit.flatten(axis + 1)).unflatten(axis + 1, unit.shape[axis + 1 :])
+        spread = spreading(coarse[axis], shape[axis])
+        unit = (spread.T.to(device) @ unit.flatten(axis + 1)).unflatten(axis + 1, unit.shape[axis + 1 :])
 
     def sample(array: np.ndarray, mode: str) -> Tensor:
         source = torch.from_numpy(array[box]).to(device).float()[None, None]

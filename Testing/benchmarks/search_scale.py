@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from OWTEngine import Library
 from OWTEngine.search.library import signatures_of
 from OWTEngine.search.signature import FEATURES, LEVELS
 from Testing.benchmarks.search_scans import between
+from Testing.benchmarks.timing import median_seconds
 
 CASES = 10_000
 
@@ -37,15 +37,6 @@ def fill(library):
                 database.execute("INSERT INTO thumbnails VALUES (?, ?)", (added.lastrowid, png))
 
 
-def seconds(work, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return np.median(times)
-
-
 def measure(folder, scan):
     encoder = Library(folder)
     case = encoder.encode(scan)
@@ -54,14 +45,18 @@ def measure(folder, scan):
     signatures_of(case, "all")
     opened = []
     rows = {
-        "Open the library and answer the first liver query": seconds(lambda: Library(folder).search(case, "liver"), 3),
-        "The same for all organs": seconds(lambda: opened.append(one := Library(folder)) or one.search(case, "all")),
-        "Query: liver": seconds(lambda: opened[0].search(case, "liver"), 9),
-        "Query: a liver that is cut off": seconds(lambda: opened[0].search(half, "liver"), 9),
-        "Query: all organs": seconds(lambda: opened[0].search(case, "all"), 9),
+        "Open the library and answer the first liver query": median_seconds(
+            lambda: Library(folder).search(case, "liver"), 3
+        ),
+        "The same for all organs": median_seconds(
+            lambda: opened.append(one := Library(folder)) or one.search(case, "all")
+        ),
+        "Query: liver": median_seconds(lambda: opened[0].search(case, "liver"), 9),
+        "Query: a liver that is cut off": median_seconds(lambda: opened[0].search(half, "liver"), 9),
+        "Query: all organs": median_seconds(lambda: opened[0].search(case, "all"), 9),
     }
     undecoded = [encoder.encode(case.scan) for _ in range(5)]
-    rows["Query: liver, with the decoding of the query's tokens"] = seconds(
+    rows["Query: liver, with the decoding of the query's tokens"] = median_seconds(
         lambda: opened[0].search(undecoded.pop(), "liver"), 5
     )
     print(f"| {len(encoder):,} cases | Measured |\n|---|---|")

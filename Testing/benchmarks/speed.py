@@ -5,17 +5,16 @@ Each figure is the median of several runs. Peak memory needs Linux.
 
 import argparse
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import SimpleITK
 
 import OWTEngine
 from Testing.benchmarks.clinical import clinical_ct
+from Testing.benchmarks.timing import median_seconds
 from Testing.scans.dicom_writer import write_series
 
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))\n"
@@ -29,15 +28,6 @@ sitk.WriteImage(mask, sys.argv[2])
 """
 COMMAND = "from OWTEngine.cli import main; raise SystemExit(main())"
 BATCH = 8
-
-
-def median_seconds(action, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def process(repeats, code, *arguments, fresh=None):
