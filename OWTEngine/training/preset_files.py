@@ -14,6 +14,7 @@ STORED = "preset.toml"  # in a model folder
 Table = dict[str, Any]
 
 _EITHER = [{"steps", "epochs"}, {"learning_rate", "base_learning_rate"}]
+_TURN = {"modality": -1, "method": -1, "organs": -1, "card": 1}  # so that no change drops what another one set
 
 
 def preset_names() -> list[str]:
@@ -22,7 +23,7 @@ def preset_names() -> list[str]:
 
 def read_preset(name: str | Path, changes: Sequence[str] = ()) -> Table:
     table = _read(_find(name, Path()))
-    for change in changes:
+    for change in sorted(changes, key=lambda change: _TURN.get(change.partition("=")[0].split(".")[0].strip(), 0)):
         table = _merge(table, _resolve(_change(change, table), Path()))
     return _merge(stored_preset(str(table["start"])), table) if table.get("start") else table
 

@@ -87,3 +87,10 @@ def test_a_wrong_file_is_named(text, message, tmp_path):
     (tmp_path / "own.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_preset(tmp_path / "own.toml")
+
+
+def test_a_change_drops_only_what_was_inherited():
+    changes = ["card.results=Mine", "framing.window=[0, 500]", "network.width=48", "extra_labels.aorta=6"]
+    preset = load_preset("paper-2d", [*changes, "modality=MR", "method=mae", "organs={liver=1}"])
+    assert (preset.card.results, preset.framing.window, preset.network) == ("Mine", (0, 500), {"width": 48})
+    assert preset.classes == ["background", "liver", "aorta"]
