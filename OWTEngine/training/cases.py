@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from OWTEngine.errors import InputError
+from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans import limits
 from OWTEngine.scans.formats import VOLUMES, extension
 from OWTEngine.scans.nrrd import open_with_fields
@@ -74,7 +75,7 @@ def named_organs(cases: Sequence[Case]) -> dict[str, list[int]]:
     for case in cases:
         for name, values in (case.organs or {}).items():
             organs.setdefault(spellings.setdefault(key(name), tidy(name)), set()).update(values)
-    return {name: sorted(values) for name, values in organs.items() if name != "ignore"}
+    return {name: sorted(values) for name, values in organs.items() if name not in (BACKGROUND, "ignore")}
 
 
 def mask_files(folder: Path) -> dict[str, Path]:
@@ -144,23 +145,33 @@ def _nnunet(folder: Path, split: str) -> list[Case]:
 
 
 def _case_folders(folder: Path) -> list[Case]:
-    """One folder for each case. Once there is one, a folder with a scan alone is a case that lacks its labels."""
+    """One folder for each case. Once there is one, a folder with a scan or labels alone is an incomplete case."""
     if single := _case_folder(folder):
         return [single]
-    found = {path: _case_folder(path) for path in _entries(folder) if path.is_dir() and mask_files(path)}
+    found = {path: _case_folder(path) for path in _entries(folder) if mask_files(path) or _segmentations(path)}
     if not any(found.values()):
         return []
-    return [case or Case(path.name, path, path / "segmentations") for path, case in found.items()]
+    return [case or _incomplete(path) for path, case in found.items()]
 
 
 def _case_folder(folder: Path) -> Case | None:
     """One scan, with TotalSegmentator's ``segmentations`` folder or one Slicer segmentation."""
-    files = mask_files(folder)
-    labels = [path for name, path in files.items() if name.endswith(SEGMENTS)]
+    files, labels = mask_files(folder), _segmentations(folder)
     scans = [path for path in files.values() if path not in labels and extension(path)]
     scans = [files[name] for name in ("ct", "mri") if name in files] or scans
-    labels = labels or [path for path in [folder / "segmentations"] if path.is_dir()]
     return Case(folder.resolve().name, scans[0], labels[0]) if len(scans) == len(labels) == 1 else None
+
+
+def _segmentations(folder: Path) -> list[Path]:
+    files = [path for name, path in mask_files(folder).items() if name.endswith(SEGMENTS)]
+    return files or [path for path in [folder / "segmentations"] if path.is_dir()]
+
+
+def _incomplete(folder: Path) -> Case:
+    """A case with the path of what its folder lacks."""
+    if len(labels := _segmentations(folder)) == 1:
+        return Case(folder.name, folder / "ct.nii.gz", labels[0])
+    return Case(folder.name, folder, folder / "segmentations")
 
 
 def _number_masks(cases: list[Case]) -> list[Case]:

@@ -66,7 +66,7 @@ def check_cases(
                 faults.setdefault(n, []).append(fault)
         found, remarks = _coverage([member[1:] for member in members], organs)
         notes += [f"{data_set}: {remark}" for remark in remarks]
-        if members and not found:
+        if members and organs and not found:
             own = ", ".join(named_organs([case for _, case, _ in members])) or f"the values {sorted(counts)}"
             general.append(
                 f"{data_set} labels none of {', '.join(organs)}. It has {own}. Make the names or values agree."

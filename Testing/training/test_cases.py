@@ -149,6 +149,15 @@ def test_cropped_and_layered_slicer_segmentations(tmp_path, image, label):
     assert_phantom(case, 0)
 
 
+def test_a_segment_called_background_is_no_organ(tmp_path):
+    """Slicer's "Grow from seeds" needs one."""
+    scan, truth = phantom(0)
+    save(scan, tmp_path / "a.nii")
+    layers, names = [truth.voxels == 1, truth.voxels != 1], {"Liver": (0, 1), "Background": (1, 1)}
+    write_layers(tmp_path / "a.seg.nrrd", layers, names, truth.affine)
+    assert organs_of(tmp_path) == {"liver": [1]}
+
+
 def test_labels_in_another_axis_order_are_the_same_labels(tmp_path):
     write_phantoms(tmp_path, 1)
     path = tmp_path / "phantom0_label.nii.gz"

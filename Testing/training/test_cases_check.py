@@ -7,7 +7,7 @@ from PIL import Image
 
 from OWTEngine.errors import InputError
 from OWTEngine.training import check
-from OWTEngine.training.cases import find_cases
+from OWTEngine.training.cases import find_cases, organs_of
 from OWTEngine.training.check import check_cases
 from Testing.phantoms import phantom, write_phantoms
 from Testing.training.data_sets import save, write_nnunet, write_pictures, write_totalsegmentator
@@ -72,6 +72,17 @@ def test_the_wrong_modality_and_the_wrong_organs(tmp_path):
     assert "reads as CT" in faults(cases, modalities=["MR"])["s0001"]
     with pytest.raises(InputError, match=r"labels none of heart\. It has left_kidney, right_kidney, liver"):
         check_cases(cases, {"heart": [1]})
+
+
+def test_a_case_folder_without_its_scan_is_not_passed_over(tmp_path):
+    (write_totalsegmentator(tmp_path) / "s0001" / "ct.nii.gz").unlink()
+    save(phantom(2)[0], tmp_path / "s0002" / "ct.nii.gz")
+    found = faults(find_cases(tmp_path))
+    assert list(found) == ["s0001", "s0002"] and "no scan" in found["s0001"] and "no labels" in found["s0002"]
+
+
+def test_data_without_names_can_be_checked_with_no_organs_in_mind(tmp_path):
+    assert check_cases(find_cases(write_phantoms(tmp_path, 1)), organs_of(tmp_path)) == []
 
 
 def test_faulty_pictures(tmp_path):
