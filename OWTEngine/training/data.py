@@ -44,12 +44,21 @@ def split_cases(data: Sequence[Path], validation: Sequence[Path], preset: Preset
     return training, held_out
 
 
-def choose_organs(preset: Preset, cases: Sequence[Case]) -> Preset:
+def choose_organs(preset: Preset, cases: Sequence[Case], held_out: Sequence[Case] = ()) -> Preset:
     """The preset's organs; or else those that the data names; or else those of the model that it starts from."""
     if not preset.organs:
         start = stored_preset(preset.start) if preset.start else {}
         own = {"organs": named_organs(cases)} if named_organs(cases) else start
         preset = replace(preset, organs=own.get("organs", {}), extra_labels=own.get("extra_labels", {}))
+        # Numbers alone can only mean what they meant to that model, and one data set's say nothing of another's.
+        values = [value for group in preset.organs.values() for value in group]
+        known = start.get("organs", {}) | start.get("extra_labels", {})
+        clear = preset.organs.items() <= known.items() and len(set(values)) == len(values)
+        if not clear and (unnamed := [case.data_set for case in (*cases, *held_out) if case.organs is None]):
+            raise InputError(
+                f"{unnamed[0]} does not name its labels, and its values may mean other organs than elsewhere. "
+                "Add a dataset.json there."
+            )
     if not preset.organs:
         raise InputError("Neither the preset nor the data names any organ. Add [organs] or a dataset.json.")
     if len(preset.classes) > MOST_CLASSES:

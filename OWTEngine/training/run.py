@@ -25,17 +25,20 @@ _PATIENCE = timedelta(hours=24)  # the other processes wait while the first prep
 
 
 def train(
-    data: Sequence[Path], run: Path, preset: Preset | str | Path = "compact-ct", validation: Sequence[Path] = ()
+    data: Sequence[str | Path],
+    run: str | Path,
+    preset: Preset | str | Path = "compact-ct",
+    validation: Sequence[str | Path] = (),
 ) -> Path:
     """Train on the data sets, carrying on from the run's checkpoint if it has one. Returns the model folder."""
-    preset = preset if isinstance(preset, Preset) else load_preset(preset)
+    run, preset = Path(run), preset if isinstance(preset, Preset) else load_preset(preset)
     state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
     own_places(preset.schedule, state)
     checkpoint, folder = run / CHECKPOINT, run / "model"
     if folder.exists() and not checkpoint.exists():
         raise InputError(f"{folder} exists, and training would replace it. Choose a new folder for this run.")
-    training, held_out = split_cases(data, validation, preset)
-    wanted = choose_organs(preset, training)
+    training, held_out = split_cases(list(map(Path, data)), list(map(Path, validation)), preset)
+    wanted = choose_organs(preset, training, held_out)
     origin = {"preset": settings(wanted)}
     check_origin(checkpoint, origin)
     method = _make_method(wanted, fresh=not checkpoint.exists())

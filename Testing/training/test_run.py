@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import filelock
 import pytest
@@ -15,11 +16,16 @@ from safetensors.torch import load_file, save_file
 
 from OWTEngine.cli import main
 from OWTEngine.errors import InputError
+from OWTEngine.inference.folder import describe
 from OWTEngine.training import loop
+from OWTEngine.training.cases import find_cases
+from OWTEngine.training.data import choose_organs
 from OWTEngine.training.methods import Paper
+from OWTEngine.training.preset import load_preset
 from OWTEngine.training.run import train
 from Testing.phantoms import write_phantoms
-from Testing.training.tiny import arguments, command, tiny
+from Testing.training.data_sets import write_nnunet
+from Testing.training.tiny import arguments, command, tiny, write_names
 
 pytestmark = pytest.mark.usefixtures("no_export")
 SHORT = "schedule.steps=4", "schedule.validation_samples=2"
@@ -162,6 +168,28 @@ def test_a_validation_folder_must_not_repeat_training_scans(phantom_data, tmp_pa
             tiny("paper-2d", "schedule.validation=0"),
             [write_phantoms(tmp_path / "v", 1)],
         )
+
+
+def test_one_data_sets_numbers_are_not_taken_for_anothers(phantom_data, tmp_path):
+    backwards, run = write_nnunet(tmp_path / "backwards"), tmp_path / "run"
+    preset = load_preset("fine-tune", ["schedule.steps=1"])
+    for data, validation in (([backwards, phantom_data], []), ([backwards], [phantom_data])):
+        with pytest.raises(InputError, match="does not name its labels"):
+            train(data, run, preset, validation)
+    alike = write_names(write_phantoms(tmp_path / "alike", 1), {"Liver": 1, "aorta": 6})
+    assert choose_organs(preset, find_cases(alike), find_cases(phantom_data)).organs == {"liver": [1], "aorta": [6]}
+
+    mixed = tmp_path / "mixed"  # as if trained on two data sets that name their organs and number them differently
+    mixed.mkdir()
+    shutil.copy(describe("ct").folder / "model.json", mixed)
+    (mixed / "preset.toml").write_text("[organs]\nliver = [1, 4]\nspleen = [1, 4]\n")
+    with pytest.raises(InputError, match="does not name its labels"):
+        choose_organs(replace(preset, start=str(mixed)), find_cases(phantom_data))
+
+
+def test_folders_may_be_given_as_text(phantom_data, tmp_path):
+    validation = [str(write_phantoms(tmp_path / "v", 1, seed=9))]
+    assert train([str(phantom_data)], str(tmp_path), tiny("paper-2d", *SHORT), validation) == tmp_path / "model"
 
 
 def test_a_time_limit_ends_a_long_schedule(phantom_data, tmp_path, capsys):
