@@ -51,10 +51,9 @@ def choose_organs(preset: Preset, cases: Sequence[Case], held_out: Sequence[Case
         own = {"organs": named_organs(cases)} if named_organs(cases) else start
         preset = replace(preset, organs=own.get("organs", {}), extra_labels=own.get("extra_labels", {}))
         # Numbers alone can only mean what they meant to that model, and one data set's say nothing of another's.
-        values = [value for group in preset.organs.values() for value in group]
         known = start.get("organs", {}) | start.get("extra_labels", {})
-        clear = preset.organs.items() <= known.items() and len(set(values)) == len(values)
-        if not clear and (unnamed := [case.data_set for case in (*cases, *held_out) if case.organs is None]):
+        unnamed = [case.data_set for case in (*cases, *held_out) if case.organs is None]
+        if unnamed and not preset.organs.items() <= known.items():
             raise InputError(
                 f"{unnamed[0]} does not name its labels, and its values may mean other organs than elsewhere. "
                 "Add a dataset.json there."
@@ -85,6 +84,9 @@ def prepare_split(
             break
     if left_out := [name for name in wanted if name not in labelled]:
         tell(f"No training case labels {', '.join(left_out)}. The model will have: {', '.join(preset.organs)}.")
+    values = [value for group in preset.organs.values() for value in set(group)]
+    if len(set(values)) < len(values):  # the data's names chose them, and no preset can hold that: use the model's
+        preset = replace(preset, organs={name: [label] for label, name in enumerate(preset.organs, 1)})
     return preset, split
 
 

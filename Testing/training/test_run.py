@@ -6,17 +6,16 @@ import shutil
 import signal
 import subprocess
 import time
-from dataclasses import replace
 
 import filelock
 import pytest
+import tomlkit
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from OWTEngine.cli import main
 from OWTEngine.errors import InputError
-from OWTEngine.inference.folder import describe
 from OWTEngine.training import loop
 from OWTEngine.training.cases import find_cases
 from OWTEngine.training.data import choose_organs
@@ -25,7 +24,7 @@ from OWTEngine.training.preset import load_preset
 from OWTEngine.training.run import train
 from Testing.phantoms import write_phantoms
 from Testing.training.data_sets import write_nnunet
-from Testing.training.tiny import arguments, command, tiny, write_names
+from Testing.training.tiny import RENAMED, arguments, command, tiny, write_names
 
 pytestmark = pytest.mark.usefixtures("no_export")
 SHORT = "schedule.steps=4", "schedule.validation_samples=2"
@@ -179,12 +178,16 @@ def test_one_data_sets_numbers_are_not_taken_for_anothers(phantom_data, tmp_path
     alike = write_names(write_phantoms(tmp_path / "alike", 1), {"Liver": 1, "aorta": 6})
     assert choose_organs(preset, find_cases(alike), find_cases(phantom_data)).organs == {"liver": [1], "aorta": [6]}
 
-    mixed = tmp_path / "mixed"  # as if trained on two data sets that name their organs and number them differently
-    mixed.mkdir()
-    shutil.copy(describe("ct").folder / "model.json", mixed)
-    (mixed / "preset.toml").write_text("[organs]\nliver = [1, 4]\nspleen = [1, 4]\n")
-    with pytest.raises(InputError, match="does not name its labels"):
-        choose_organs(replace(preset, start=str(mixed)), find_cases(phantom_data))
+
+def test_data_sets_that_number_organs_differently_leave_a_usable_preset(tmp_path, monkeypatch):
+    stored = tmp_path / "preset.toml"
+    monkeypatch.setattr(
+        "OWTEngine.training.run.export_model", lambda _, preset, *rest: stored.write_text(tomlkit.dumps(preset.table()))
+    )
+    data = [write_nnunet(tmp_path / "a"), write_names(write_phantoms(tmp_path / "b", 1, seed=7), RENAMED)]
+    train(data, tmp_path / "run", tiny("paper-2d", *SHORT, "organs={}"))
+    organs = load_preset(stored).organs
+    assert list(organs.items())[:4] == [("spleen", [1]), ("left_kidney", [2]), ("right_kidney", [3]), ("liver", [4])]
 
 
 def test_folders_may_be_given_as_text(phantom_data, tmp_path):
