@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from OWTEngine.scans.body import prepare
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Box, Grid, Scan
+from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
@@ -44,11 +44,11 @@ class Case:
         """The reconstruction of ``groups`` in the scan's units, on the scan's grid unless another is given."""
         tokens, draw = self.tokens, self.model.description.thresholds["draw"]
         grid = grid or tokens.scan_grid
-        layers, first = self._decode(groups), None
+        first = None
         # The panel redraws on the model's grid at every tick, and most of that picture is background.
-        if grid is tokens.grid and groups and not groups[0].label and layers and layers[0] is self.layer(groups[0]):
-            first = self._background
-        return self._result(compose(layers, tokens.grid, grid, tokens.window, draw, first), grid)
+        if grid is tokens.grid and self.model.codec.independent and groups and not groups[0].label:
+            first = self._background if self.layer(groups[0]) else None
+        return self._result(compose(self._decode(groups), tokens.grid, grid, tokens.window, draw, first), grid)
 
     @cached_property
     def _background(self) -> np.ndarray:
@@ -61,26 +61,38 @@ class Case:
     ) -> Scan:
         """The organs' labels, on the scan's grid unless another is given."""
         threshold = self.model.description.threshold(method, threshold)
+        usual = (method, threshold) == ("direct", self.model.description.thresholds["direct"])
         fields = {}
         for organ in organs:
-            if organ.label and (layer := self.layer(organ)):
-                frame, field = (layer.frame, layer.occupancy) if method == "direct" else self._missing(organ, layer)
-                inside = field > threshold
-                fields[organ.label] = (
-                    frame,
-                    field * (main_part(inside, self.tokens.grid.spacing, organ.single) == inside),
-                )
+            if organ.label and (layer := self.outline(organ) if usual else self.layer(organ)):
+                field = layer.occupancy if method == "direct" else self._missing(organ, layer)
+                fields[organ.label] = layer.frame, field if usual else self._without_islands(field, organ, threshold)
         grid = grid or self.tokens.scan_grid
         return self._result(paint(fields, self.tokens.grid, grid, threshold), grid)
 
-    def _missing(self, organ: Organ, layer: Layer) -> tuple[Box, np.ndarray]:
+    def outline(self, organ: Organ) -> Layer | None:
+        """The organ's layer, without the stray islands that its direct mask would have."""
+        if organ not in self._outlines and (layer := self.layer(organ)):
+            occupancy = self._without_islands(layer.occupancy, organ, self.model.description.thresholds["direct"])
+            self._outlines[organ] = replace(layer, occupancy=occupancy)
+        return self._outlines.get(organ)
+
+    @cached_property
+    def _outlines(self) -> dict[Organ, Layer]:
+        return {}
+
+    def _without_islands(self, field: np.ndarray, organ: Organ, threshold: float) -> np.ndarray:
+        inside = field > threshold
+        return field * (main_part(inside, self.tokens.grid.spacing, organ.single) == inside)
+
+    def _missing(self, organ: Organ, layer: Layer) -> np.ndarray:
         """The paper's indirect mask: the scan, less the reconstruction of all other groups."""
         if self.scan is None:
             raise InputError("The indirect mask subtracts from the scan. Give the scan itself, or use the direct mask.")
         tokens, (low, high) = self.tokens, self.tokens.window
         grid = tokens.grid.crop(layer.frame)
         others = self.picture([group for group in self.model.description.groups if group != organ], grid)
-        return layer.frame, resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
+        return resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
 
     def _decode(self, groups: Sequence[Organ]) -> list[Layer]:
         kept = {group.name: self.tokens.groups[group.name] for group in groups if group.name in self.tokens.groups}
@@ -103,14 +115,13 @@ def open_case(
     """
     if isinstance(source, str | Path) and is_token_file(source):
         source = load_tokens(source)
-    elif isinstance(source, str | Path):
-        likely = load_model("ct" if model is None else model)
-        with ThreadPoolExecutor(1) as loader:
-            loader.submit(likely.codec.warm_up)  # if this fails, it fails again when the model is used
-            source = read_scan(source, series, frame)
     if isinstance(source, Tokens):
         return Case(model_of(source, model), source)
     named = None if model is None else load_model(model)
+    if not isinstance(source, Scan):
+        with ThreadPoolExecutor(1) as loader:  # if this fails, it fails again when the model is used
+            loader.submit((named or load_model("ct")).codec.warm_up)
+            source = read_scan(source, series, frame)
     modality = guess_modality(source, named.description.modality if named else None)
     loaded = named or load_model(modality.lower())
     description = loaded.description

@@ -1,6 +1,6 @@
 """Run a compact model: find each group's frame, collect its tokens there, and decode groups one by one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -30,6 +30,8 @@ class _Candidate(NamedTuple):
 
 
 class FramedCodec:
+    independent = True
+
     def __init__(self, description: Description) -> None:
         self._description = description
         self._graphs = Graphs(description)
@@ -62,16 +64,15 @@ class FramedCodec:
 
     def _attend(self, image: np.ndarray) -> np.ndarray:
         """Each organ's share, (organs, D, H/2, W/2), from overlapping runs of slices, head first."""
-        depth, (multiple, rows, columns) = len(image), self._description.options["multiple"]
+        depth, multiple = len(image), self._description.options["multiple"]
         runs = max(-(-(depth - 2 * _OVERLAP) // (_WINDOW - 2 * _OVERLAP)), 1)
-        length = -(-(depth + 2 * _OVERLAP * (runs - 1)) // (runs * multiple)) * multiple
+        length = -(-(depth + 2 * _OVERLAP * (runs - 1)) // (runs * multiple[0])) * multiple[0]
         starts = np.linspace(0, max(depth - length, 0), runs).round().astype(int)
         seams = [0, *((starts[1:] + starts[:-1] + length) // 2), depth]
         shares = np.zeros((len(self._description.organs), depth, image.shape[1] // 2, image.shape[2] // 2), np.float32)
         for start, first, last in reversed(list(zip(starts, seams, seams[1:], strict=False))):
             run = image[np.arange(start, start + length).clip(max=depth - 1)]
-            blocks = run.reshape(-1, multiple, image.shape[1] // rows, rows, image.shape[2] // columns, columns)
-            (found,) = self._graphs.run("encoder", image=blocks)
+            (found,) = self._graphs.run("encoder", image=as_blocks(run, multiple))
             shares[:, first:last] = found[first - start : last - start].swapaxes(0, 1)
             if first and found[: first - start + 1].max() < 0.5 and self._all_seen(shares[:, first:]):
                 break
@@ -121,6 +122,11 @@ class FramedCodec:
                 occupancy[run], texture[run] = self._graphs.run("decoder", tokens=values[run], half=half)
             self._layers[group] = Layer(group.frame, occupancy, texture)
         return self._layers[group]
+
+
+def as_blocks(image: np.ndarray, multiple: Sequence[int]) -> np.ndarray:
+    """What the encoder takes: each axis split into (count, multiple)."""
+    return image.reshape([n for size, unit in zip(image.shape, multiple, strict=True) for n in (size // unit, unit)])
 
 
 def _batches(shape: tuple[int, ...]) -> list[slice]:

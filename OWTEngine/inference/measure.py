@@ -35,8 +35,8 @@ def measure(case: Case, mask: Scan, organs: Sequence[Organ]) -> list[Measurement
 
 
 def _measure(case: Case, mask: Scan, organ: Organ) -> Measurement:
-    layer, grid = case.layer(organ), mask.grid
-    if layer is None:
+    layer, outline, grid = case.layer(organ), case.outline(organ), mask.grid
+    if layer is None or outline is None:
         return Measurement(organ.name, organ.label, found=False)
     box = grid.box_round(case.tokens.grid.crop(layer.frame))
     inside, part = mask.voxels[box] == organ.label, grid.crop(box)
@@ -56,7 +56,7 @@ def _measure(case: Case, mask: Scan, organ: Organ) -> Measurement:
         mean_intensity=float(f"{values[inside].mean(dtype=float):.4g}"),
         length_mm=round(_length(inside[tight], part), 1),
         centre_ras=tuple(centre.round(1).tolist()),
-        cut_off=_cut_off(part.crop(tight), grid, case.tokens.grid),
+        cut_off=tuple(cuts(case, outline)),
         quality=score,
         mark=mark,
     )
@@ -83,13 +83,22 @@ def _length(inside: np.ndarray, grid: Grid) -> float:
     return float(np.ptp(np.argwhere(inside) @ rise) + np.abs(rise).max())
 
 
-def _cut_off(organ: Grid, scan: Grid, body: Grid) -> tuple[str, ...]:
-    """Where the organ's box reaches the scan's edge, or the body's: a scan may be padded with air."""
-    sides = set()
-    for grid, slack in ((scan, np.zeros(3)), (body, np.array([0, MARGIN_MM + 1, MARGIN_MM + 1]))):
-        corners = grid.to_index(organ.corners(0.5))
-        reach = 0.1 + slack / grid.spacing
-        ends = zip(corners.min(0) < reach, corners.max(0) > np.array(grid.shape) - 1 - reach, strict=True)
-        for touches, step in zip(ends, grid.affine[:3, 2::-1].T, strict=True):
-            sides |= {name for name, touch in zip(sides_along(step), touches, strict=True) if touch}
-    return tuple(sorted(sides))
+def cuts(case: Case, outline: Layer) -> dict[str, float]:
+    """The patient's sides at which an organ runs out of the scan, each with the height from which it is missing.
+
+    The body's edge counts as the scan's, since a scan may be padded with air.
+    """
+    tokens, own = case.tokens, case.tokens.grid.crop(outline.frame)
+    inside = outline.occupancy > case.model.description.thresholds["direct"]
+    ends = inside.copy()  # of each head-to-foot column: few points, yet they reach any edge that the organ does
+    ends[1:-1] &= ~(inside[2:] & inside[:-2])
+    points = own.to_ras(np.column_stack(np.unravel_index(np.flatnonzero(ends), ends.shape)))
+    heights: dict[str, float] = {}
+    for view, margin in ((tokens.grid, MARGIN_MM), (tokens.scan_grid, 0)):
+        for index, size, step in zip(view.to_index(points).T, view.shape, view.affine[:3, 2::-1].T, strict=True):
+            upright = np.abs(step).argmax() == 2
+            slack = (own.spacing[0] / 2 if upright else own.spacing[1] + margin) / np.linalg.norm(step)
+            for side, touching in zip(sides_along(step), (index < slack, index > size - 1 - slack), strict=True):
+                if touching.any():
+                    heights[side] = float(points[touching, 2].mean())
+    return dict(sorted(heights.items()))

@@ -20,6 +20,8 @@ CODECS = {"framed": "OWTEngine.inference.framed.FramedCodec", "paper": "OWTEngin
 class Codec(Protocol):
     """How one family of networks is run. Built from a ``Description``."""
 
+    independent: bool  # each group is decoded alone and once, whichever others are kept
+
     def warm_up(self) -> None:
         """Load the graphs, so that this can overlap with reading a scan."""
 

@@ -16,6 +16,8 @@ from OWTEngine.tokens.groups import TokenGroup
 class PaperCodec:
     """A group's values are (slabs, tokens, width). Colour images and their layers are (3, 1, H, W)."""
 
+    independent = False
+
     def __init__(self, description: Description) -> None:
         self._description = description
         self._graphs = Graphs(description)

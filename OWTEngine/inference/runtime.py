@@ -30,11 +30,17 @@ class Graphs:
         return self._sessions[name]
 
 
-def _session(content: bytes) -> Any:
+def import_runtime() -> Any:
+    """ONNX Runtime, with its telemetry off."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def _session(content: bytes) -> Any:
+    onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = _threads()

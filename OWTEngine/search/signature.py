@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.layers import main_part
+from OWTEngine.inference.measure import cuts
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Grid, bounding_box, sides_along
+from OWTEngine.scans.scan import bounding_box
 
 LEVELS = 16
 STEPS = 3  # a query is sampled this many times a level, so that it can slide along a stored organ
@@ -59,7 +59,7 @@ def signature_of(case: Case, organ: Organ) -> Signature | None:
 
 
 def _signature(case: Case, organ: Organ) -> Signature | None:
-    layer = case.layer(organ)
+    layer = case.outline(organ)
     if layer is None:
         return None
     threshold = case.model.description.thresholds["direct"]
@@ -67,22 +67,16 @@ def _signature(case: Case, organ: Organ) -> Signature | None:
     if (box := bounding_box(inside, 1)) is None:
         return None
     grid, field = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ)
-    even = np.pad(inside[box], ((0, 0), (0, grid.shape[1] % 2), (0, grid.shape[2] % 2)))
-    pairs = even[:, ::2] | even[:, 1::2]
-    coarse = pairs[..., ::2] | pairs[..., 1::2]
-    kept = main_part(coarse, grid.spacing * (1, 2, 2), organ.single) == coarse  # no stray islands
-    kept = kept.repeat(2, 1).repeat(2, 2)[:, : grid.shape[1], : grid.shape[2]]
-    inside = inside[box] & kept
-    outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1) * kept
+    outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1)
     shadow = outline.sum(0)
     middle = _centre(outline.sum((1, 2))), _centre(shadow.sum(1)), _centre(shadow.sum(0))
     heights, *across = (
         ((np.arange(size) - centre) * mm / field).astype(np.float32)
         for size, centre, mm in zip(grid.shape, middle, grid.spacing, strict=True)
     )
-    cuts = _cuts(inside, grid, case.tokens.grid, case.tokens.scan_grid)
+    cut = cuts(case, layer)
     centre_ras = grid.to_ras(np.array(middle))
-    view = [(cuts.get(side, far) - centre_ras[2]) / field for side, far in (("bottom", -np.inf), ("top", np.inf))]
+    view = [(cut.get(side, far) - centre_ras[2]) / field for side, far in (("bottom", -np.inf), ("top", np.inf))]
 
     weights, seen = _level_weights(heights, grid.spacing[0] / field, *view)
     outline, texture = (np.tensordot(weights, part, 1) for part in (outline, outline * (layer.texture[box] - 0.5)))
@@ -98,7 +92,7 @@ def _signature(case: Case, organ: Organ) -> Signature | None:
         np.column_stack(parts).astype(np.float32),
         round(np.count_nonzero(inside) * grid.voxel_ml, 1),
         tuple(centre_ras.round(1).tolist()),
-        tuple(cuts),
+        tuple(cut),
     )
 
 
@@ -121,19 +115,3 @@ def _cosines(places: np.ndarray) -> np.ndarray:
     """(steps, n) places from -0.5 to 0.5, to (steps, frequencies, n) orthonormal weights."""
     orders = np.arange(_FREQUENCIES, dtype=np.float32)[:, None]
     return np.sqrt(np.minimum(orders + 1, 2)) * np.cos(np.pi * orders * (places.clip(-0.5, 0.5)[:, None] + 0.5))
-
-
-def _cuts(inside: np.ndarray, own: Grid, *views: Grid) -> dict[str, float]:
-    """The sides at which the organ reaches the edge of a view, each with the height from which it is missing."""
-    ends = inside.copy()  # of each head-to-foot column: few points, yet they reach any edge that the organ does
-    ends[1:-1] &= ~(inside[2:] & inside[:-2])
-    points = own.to_ras(np.column_stack(np.unravel_index(np.flatnonzero(ends), ends.shape)))
-    cuts: dict[str, float] = {}
-    for view in views:
-        for index, size, step in zip(view.to_index(points).T, view.shape, view.affine[:3, 2::-1].T, strict=True):
-            axis = int(np.abs(step).argmax())
-            slack = (own.spacing[0] / 2 if axis == 2 else own.spacing[1]) / np.linalg.norm(step)
-            for side, touching in zip(sides_along(step), (index < slack, index > size - 1 - slack), strict=True):
-                if touching.any():
-                    cuts[side] = float(points[touching, 2].mean())
-    return cuts

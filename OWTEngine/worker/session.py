@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from OWTEngine.inference import api
 from OWTEngine.inference.case import Case, open_case
+from OWTEngine.inference.runtime import import_runtime
 from OWTEngine.organs import Organ
 from OWTEngine.scans.limits import check_grid
 from OWTEngine.scans.resample import SHARP, resample
@@ -29,7 +29,7 @@ class Session:
         self._mailbox = mailbox
         self._seen: np.ndarray | None = None  # the scan as the model saw it, for the residual
         self._cases: Cases | None = None
-        self.chores: list[Callable[[], object]] = [partial(import_module, "onnxruntime")]  # for while no request waits
+        self.chores: list[Callable[[], object]] = [import_runtime]  # for while no request waits
 
     def open(
         self, shape: list[int], dtype: str, affine: list[list[float]], modality: str | None, model: str | None
@@ -41,7 +41,7 @@ class Session:
         check_grid(scan.grid, Path("The scan"))
         self._case = case = open_case(scan, model)
         self._seen, description, tokens = None, case.model.description, case.tokens
-        if description.codec == "framed":  # it keeps what it decodes, so that a group's first tick is quick too
+        if case.model.codec.independent:  # decode ahead, so that a group's first tick is quick too
             self.chores = [partial(case.picture, [group], tokens.grid) for group in description.groups]
         corners = {name: tokens.grid.crop(group.frame).corners() for name, group in tokens.groups.items()}
         return {"corners": corners, "notes": case.notes}
