@@ -1,16 +1,15 @@
-"""The panel on a 512 x 512 x 150 CT, from the click to the views' pixels: ``python -m Testing.benchmarks.panel``.
+"""The panel's part of the speed benchmark: from the click to the views' pixels.
 
 It clicks the real panel, on slicer-core's scene, with a worker that has not been started. The views are resliced by
 Slicer's own pipeline but not painted.
 """
 
-import argparse
-import statistics
 import time
 
-from Testing.benchmarks.clinical import SLICE_MM, clinical_ct
-from Testing.slicer.app_standin import qt
+from Testing.slicer.app_standin import qt, scene
 from Testing.slicer.user import User, pixels
+
+COLD = "Segment all organs, with the worker's start"
 
 
 class Pulse:
@@ -37,10 +36,9 @@ def timed(user, action):
     return seconds, pulse.longest
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slices", type=int, default=150, choices=SLICE_MM)
-    scan, user = clinical_ct(parser.parse_args().slices), User()
+def panel_times(scan):
+    """For each action, what ``timed`` gives in each run."""
+    user = User()
     user.add(scan.voxels, scan.affine)
     panel = user.panel
     times = {"First result: the first tick, with the worker's start": [timed(user, lambda: user.tick("liver"))]}
@@ -53,16 +51,10 @@ def main():
     times["Residual"] = [timed(user, lambda: user.view("residual"))]
     user.view("scan")
     times["Segment all organs, with surfaces"] = [timed(user, user.segment) for _ in range(2)]
-    user.logic.cancel()
-    times["Segment all organs, with the worker's start"] = [timed(user, user.segment)]
+    times[COLD] = []
+    for _ in range(3):
+        user.logic.cancel()
+        times[COLD].append(timed(user, user.segment))
     user.quit()
-
-    print("| Action | Median | Slowest | Longest block of the main thread |\n|---|---|---|---|")
-    for action, runs in times.items():
-        seconds, blocks = zip(*runs, strict=True)
-        figures = statistics.median(seconds), max(seconds), max(blocks)
-        print(f"| {action} | {' | '.join(f'{1000 * figure:.0f} ms' for figure in figures)} |")
-
-
-if __name__ == "__main__":
-    main()
+    scene.Clear(0)
+    return times

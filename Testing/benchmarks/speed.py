@@ -5,6 +5,7 @@ Each figure is the median of several runs. Peak memory needs Linux.
 
 import argparse
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import SimpleITK
 
 import OWTEngine
 from Testing.benchmarks.clinical import clinical_ct
+from Testing.benchmarks.panel import COLD, panel_times
 from Testing.benchmarks.timing import median_seconds
 from Testing.scans.dicom_writer import write_series
 
@@ -47,14 +49,15 @@ def write_nifti(series, path):
     SimpleITK.WriteImage(SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(series)), path)
 
 
-def one_scan(path, folder, repeats):
+def one_scan(path, folder, repeats, panel):
+    """``panel`` is the panel's time for the same voxels."""
     out = folder / "mask.nii.gz"
-    floor, _ = process(repeats, FLOOR, path, out)
+    floor, least = process(repeats, FLOOR, path, out)
     command, peak = process(repeats, COMMAND, "segment", path, "-o", out)
     python = median_seconds(lambda: OWTEngine.segment(path).save(out), repeats)
     reconstruct, _ = process(1, COMMAND, "reconstruct", path, "-o", out)
-    cells = [f"{floor:.2f} s", f"{command:.2f} s ({command / floor:.1f}x)", f"{peak:.0f} MB", f"{python:.2f} s"]
-    return floor, [*cells, f"{reconstruct:.2f} s"]
+    cells = [f"{seconds:.2f} s ({seconds / floor:.1f}x)" for seconds in (command, python, panel)]
+    return floor, [f"{floor:.2f} s, {least:.0f} MB", f"{cells[0]}, {peak:.0f} MB", *cells[1:], f"{reconstruct:.2f} s"]
 
 
 def many_scans(path, folder, floor):
@@ -71,18 +74,28 @@ def many_scans(path, folder, floor):
         yield f"| `{name}`, {BATCH} scans | {each:.2f} s a scan ({each / floor:.1f}x) | {peak:.0f} MB |"
 
 
+def print_panel(panels):
+    print(f"\n| In the panel | {' | '.join(f'{slices} slices' for slices in panels)} |\n|{'---|' * (len(panels) + 1)}")
+    for action in next(iter(panels.values())):
+        runs = [zip(*times[action], strict=True) for times in panels.values()]
+        cells = [f"{1000 * statistics.median(seconds):.0f} ms ({1000 * max(blocks):.0f})" for seconds, blocks in runs]
+        print(f"| {action} | {' | '.join(cells)} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slices", type=int, nargs="+", default=[60, 150, 1500], choices=[60, 150, 1500])
-    print("| Scan | Floor | `segment` | Its memory | Python | `reconstruct` |\n|---|---|---|---|---|---|")
-    others = []
+    print("| Scan | Floor | `segment` | Python | Panel | `reconstruct` |\n|---|---|---|---|---|---|")
+    others, panels = [], {}
     for slices in parser.parse_args().slices:
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_series(clinical_ct(slices), folder / "dicom")
+            folder, scan = Path(name), clinical_ct(slices)
+            panels[slices] = panel_times(scan)
+            panel = statistics.median(seconds for seconds, _ in panels[slices][COLD])
+            write_series(scan, folder / "dicom")
             write_nifti(folder / "dicom", folder / "scan.nii.gz")
             for kind, path in {"DICOM": folder / "dicom", "NIfTI": folder / "scan.nii.gz"}.items():
-                floor, cells = one_scan(path, folder, 5 if slices < 1000 else 2)
+                floor, cells = one_scan(path, folder, 5 if slices < 1000 else 2, panel)
                 print(f"| {slices} slices, {kind} | {' | '.join(cells)} |", flush=True)
             if slices == 150:
                 others += many_scans(path, folder, floor)
@@ -93,6 +106,7 @@ def main():
         f"| `--help` | {seconds:.2f} s | {peak:.0f} MB |",
         sep="\n",
     )
+    print_panel(panels)
 
 
 if __name__ == "__main__":
