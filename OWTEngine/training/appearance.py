@@ -89,6 +89,10 @@ def vary(patch: Patch, modality: str) -> None:
     """Apply the preset's augmentation to a patch from a scan of ``modality``."""
     shares = patch.preset.augmentation
     window = patch.preset.framing.window or SOFT_TISSUE
+    if patch.chance(shares.enhancement):
+        _enhancement(patch, window)
+    if patch.chance(shares.fatty_pancreas):
+        _fatty_pancreas(patch)
     if modality != patch.preset.modality:
         _ct_as_mr(patch)
     elif patch.chance(shares.contrast_phase):
@@ -101,6 +105,7 @@ def vary(patch: Patch, modality: str) -> None:
         (shares.no_organs, _other_anatomy),
         (shares.thick_slices, _thick_slices),
         (shares.intensity, _intensity),
+        (shares.noise, _heavy_noise),
         (shares.field_of_view, _narrow_field),
     ]:
         if patch.chance(share):
@@ -117,6 +122,22 @@ def _blur(image: Tensor, side: float = 0.2) -> Tensor:
 
 def _unit(hu: Sequence[float], window: tuple[float, float]) -> list[float]:
     return [(value - window[0]) / (window[1] - window[0]) for value in hu]
+
+
+def _enhancement(patch: Patch, window: tuple[float, float]) -> None:
+    """Scale what lies above unenhanced soft tissue. What fills the window is mostly bone, and stays."""
+    (plain,) = _unit([40], window)
+    change = (patch.image - plain).clamp_(min=0) * (np.exp(patch.random.uniform(-0.6, 0.6)) - 1)
+    patch.image = patch.image + change * (patch.image < 0.99)
+
+
+def _fatty_pancreas(patch: Patch) -> None:
+    """With age, fat fills the gaps between the lobules."""
+    if organs := patch.indices("pancreas"):
+        uniform = patch.random.uniform
+        fat = (0.35 * patch.noise(uniform(3.5, 8)) + 0.2 * patch.noise(50) + uniform(-0.1, 0.45)).clamp_(0, 1)
+        inside = patch.paint(np.isin(np.arange(len(patch.preset.classes)), organs))
+        patch.image = torch.lerp(patch.image, patch.image.new_tensor(uniform(0.1, 0.35)), fat * inside)
 
 
 def _other_phase(patch: Patch, window: tuple[float, float]) -> None:
@@ -243,6 +264,11 @@ def _intensity(patch: Patch) -> None:
         noise = torch.from_numpy(patch.random.random(image.shape, np.float32)).to(image.device) - 0.5
         image += noise * (image > 0.02) * (uniform(0, 0.45) ** 2)
     patch.image = image
+
+
+def _heavy_noise(patch: Patch) -> None:
+    noise = torch.from_numpy(patch.random.standard_normal(patch.image.shape, np.float32)).to(patch.image.device)
+    patch.image = patch.image + noise * (patch.image > 0.02) * patch.random.uniform(0.05, 0.2)
 
 
 def _narrow_field(patch: Patch) -> None:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import tomlkit
+import torch
 
 from OWTEngine.files import atomic
 from OWTEngine.inference.folder import VERSION, write_description
@@ -13,9 +14,13 @@ from OWTEngine.training.fine_tune import WEIGHTS
 from OWTEngine.training.methods import Method
 from OWTEngine.training.preset import Preset
 from OWTEngine.training.preset_files import STORED
+from OWTEngine.training.samples import Sampler
+
+_EXAMPLES = 24
 
 
-def export_model(method: Method, preset: Preset, card: str, folder: Path) -> None:
+def export_model(method: Method, preset: Preset, card: str, folder: Path, sampler: Sampler) -> None:
+    examples = (sampler(step, [0], torch.device("cpu")) for step in range(_EXAMPLES))
     with atomic(folder) as scratch:
         scratch.mkdir()
         weights = {name: w.half() if w.numel() > 4096 else w for name, w in method.network.state_dict().items()}
@@ -31,5 +36,5 @@ def export_model(method: Method, preset: Preset, card: str, folder: Path) -> Non
             "unmeasured": [organ for organ in preset.card.unmeasured if organ in preset.organs],
             "notice": preset.card.notice,
         }
-        write_description(scratch, description | method.export(scratch))
+        write_description(scratch, description | method.export(scratch, examples))
         shutil.rmtree(folder, ignore_errors=True)

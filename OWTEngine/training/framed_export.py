@@ -1,6 +1,7 @@
 """The compact model's three graphs: attention, collector and decoder."""
 
 import copy
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from OWTEngine.inference.framed import as_blocks
 from OWTEngine.networks.blocks import Conv
 from OWTEngine.networks.collector import FRAMED_WIDTH
 from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.training.onnx_graph import save_graph
+from OWTEngine.training.quantize import quantize
 
 
-def export_framed(network: FramedOWT, folder: Path) -> dict[str, Any]:
+def export_framed(network: FramedOWT, folder: Path, images: Iterable[Tensor]) -> dict[str, Any]:
+    """The encoder becomes 8-bit, with the ranges that it shows on the (D, H, W) ``images``."""
     flat = copy.deepcopy(network.encoder)
     for name, module in list(flat.named_modules()):
         if isinstance(module, Conv | nn.Upsample):
@@ -39,6 +43,7 @@ def export_framed(network: FramedOWT, folder: Path) -> dict[str, Any]:
     depth, rows, columns = flat.multiple
     blocks = torch.zeros(3, depth, 4, rows, 5, columns)
     save_graph(nn.ModuleList([flat, head]), attend, {"image": (blocks, (0, 2, 4))}, folder / "encoder.onnx")
+    quantize(folder / "encoder.onnx", ({"image": as_blocks(image.numpy(), flat.multiple)} for image in images))
     # "lattice" and "half" carry sizes in their shapes alone.
     inputs = {"image": torch.zeros(3, 22, 26), "share": torch.zeros(3, 11, 13), "lattice": torch.zeros(4, 5)}
     save_graph(

@@ -1,6 +1,6 @@
 """What the compact model is taught."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -12,11 +12,16 @@ from OWTEngine.training.losses import share_loss
 from OWTEngine.training.samples import Batch
 
 
-def framed_losses(model: FramedOWT, batch: Batch) -> dict[str, Tensor]:
-    """The collector's attention learns from the labels; the parts after the tokens, by reconstructing groups."""
+def framed_losses(model: FramedOWT, batch: Batch, favour: Sequence[float]) -> dict[str, Tensor]:
+    """The collector's attention learns from the labels; the parts after the tokens, by reconstructing groups.
+
+    Each class's odds are divided by its ``favour`` here alone, so the trained model has them that much higher. A model
+    that has seen few scans draws a variable organ too small in a new one.
+    """
     logits = model.attend(batch.image)
     with torch.autocast(logits.device.type, enabled=False):
-        share = logits.to(torch.float32, memory_format=torch.contiguous_format).softmax(1)
+        logits = logits.to(torch.float32, memory_format=torch.contiguous_format)
+        share = (logits - logits.new_tensor(favour).log().view(-1, 1, 1, 1)).softmax(1)
         losses = {"attention": _attention_loss(share, batch)}
         middle = slice(share.shape[2] // 2, share.shape[2] // 2 + 1)
         for n in range(len(share)):

@@ -1,6 +1,7 @@
 """What a preset's ``method`` means: a network, what it is taught, what it draws, and the graphs that it exports."""
 
 import inspect
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,8 +46,11 @@ class Method(nn.Module):
     def draw(self, batch: Batch) -> Drawing:
         raise NotImplementedError
 
-    def export(self, folder: Path) -> dict[str, Any]:
-        """Write the ONNX graphs, and return the entries of ``model.json`` that say how to run them."""
+    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+        """Write the ONNX graphs, and return the entries of ``model.json`` that say how to run them.
+
+        ``examples`` show what the network's inputs are like.
+        """
         raise NotImplementedError
 
 
@@ -57,11 +61,12 @@ class Framed(Method):
     def __init__(self, preset: Preset) -> None:
         super().__init__()
         self.network = _build(FramedOWT, preset, len(preset.organs) + 1, len(preset.extra_labels))
+        self.favour = preset.by_class(preset.loss.favour)
         if (np.array(preset.patches) % self.network.encoder.multiple).any():
             raise wrong_preset(preset.name, [f"patches must be multiples of {list(self.network.encoder.multiple)}"])
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return framed_losses(self.network, batch)
+        return framed_losses(self.network, batch, self.favour)
 
     def draw(self, batch: Batch) -> Drawing:
         shares, images = (middle(x) for x in (self.network.attend(batch.image).softmax(1), batch.image))
@@ -75,8 +80,8 @@ class Framed(Method):
         picture = texture.gather(1, occupancy.argmax(1, keepdim=True)) * (occupancy.sum(1, keepdim=True) > 0.5)
         return Drawing(picture, _strongest(occupancy[:, 1:], 0.5))
 
-    def export(self, folder: Path) -> dict[str, Any]:
-        return export_framed(self.network, folder)
+    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+        return export_framed(self.network, folder, (batch.image[0, 0] for batch in examples))
 
 
 class Paper(Method):
@@ -99,7 +104,7 @@ class Paper(Method):
         organs = [middle(self.network.decode(organ)).amax(1) for organ in groups[:, 1:].split(1, 1)]
         return Drawing(middle(self.network.decode(groups)), _strongest(torch.stack(organs, 1), THRESHOLDS["direct"]))
 
-    def export(self, folder: Path) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
         network, image = self.network, torch.zeros(1, *self.shape)
         save_graph(network, network.encode, {"image": (image, ())}, folder / "encoder.onnx")
         save_graph(network, network.decode, {"groups": (network.encode(image).detach(), (1,))}, folder / "decoder.onnx")
@@ -123,7 +128,7 @@ class Autoencoder(Method):
     def draw(self, batch: Batch) -> Drawing:
         return Drawing(middle(self.network(batch.image, self._order(batch))[0]), None)
 
-    def export(self, folder: Path) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
         def picture(image: Tensor, order: Tensor) -> Tensor:
             return self.network(image, order)[0].clamp(0, 1)
 
@@ -154,7 +159,7 @@ class Segmentation(Method):
     def draw(self, batch: Batch) -> Drawing:
         return Drawing(None, middle(self._labels(batch.image))[:, 0])
 
-    def export(self, folder: Path) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
         save_graph(self.network, self._labels, {"image": (torch.zeros(1, *self.shape), ())}, folder / "network.onnx")
         return {"codec": "segmenter", "options": {"slab": self.shape[1]}, "thresholds": THRESHOLDS}
 

@@ -16,6 +16,7 @@ from OWTEngine.training.preset_files import VERSION, Table, read_preset
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
+Factor = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 LabelValues = Annotated[list[Positive], BeforeValidator(lambda v: [v] if type(v) is int else v), Field(min_length=1)]
@@ -29,10 +30,14 @@ class Augmentation:
     turn: Amount = 0.0  # degrees
     zoom: Share = 0.0
     elastic: Amount = 0.0  # millimetres
+    splice: Share = 0.0  # blotches from another case
     intensity: Share = 0.0  # brightness, contrast, blur and noise
     field_of_view: Share = 0.0
     thick_slices: Share = 0.0
     contrast_phase: Share = 0.0  # CT without contrast, or in another phase
+    enhancement: Share = 0.0  # CT with more or less contrast agent
+    fatty_pancreas: Share = 0.0
+    noise: Share = 0.0  # as in a low-dose CT
     lesions: Share = 0.0
     missing_organ: Share = 0.0
     no_organs: Share = 0.0
@@ -47,7 +52,7 @@ class Schedule:
     epochs: Amount = 0.0  # in place of steps
     learning_rate: Amount = 0.0
     base_learning_rate: Amount = 0.0  # in its place: the rate for a batch of 256
-    rate_factor: Annotated[float, Field(gt=0)] = 1.0
+    rate_factor: Factor = 1.0
     optimizer: Literal["adamw", "muon"] = "adamw"
     weight_decay: Amount = 0.05
     warm_up: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of the run
@@ -69,12 +74,14 @@ class Data:
     share: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the training cases
     slab: Positive = 1  # slices in one input
     slices: Count = 0  # each case is cut or padded to this many round its organs; 0 keeps all
+    focus: dict[str, Factor] = field(default_factory=dict)  # patches lie on these organs so many times as often
 
 
 @dataclass(frozen=True)
 class Loss:
     lpips: Amount = 0.0  # its weight beside L2
     lpips_folder: str = ""
+    favour: dict[str, Factor] = field(default_factory=dict)  # the model multiplies these organs' odds by so much
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,10 @@ class Preset:
     def classes(self) -> list[str]:
         """What the label values of prepared cases stand for."""
         return [BACKGROUND, *self.organs, *self.extra_labels]
+
+    def by_class(self, factors: dict[str, float]) -> list[float]:
+        """One for each class: 1 where ``factors`` does not name it."""
+        return [factors.get(name, 1.0) for name in self.classes]
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
@@ -203,5 +214,6 @@ def _faults(preset: Preset) -> Iterator[str]:
     if 0 < preset.data.slices < preset.data.slab or (preset.modality == "RGB" and preset.data.slices > 1):
         yield "data.slices must be at least data.slab, and 0 for pictures"
     unused = [key for key, value in asdict(preset.augmentation).items() if value and key not in _SLICE_AUGMENTATION]
+    unused += [key for key, value in (("data.focus", preset.data.focus), ("loss.favour", preset.loss.favour)) if value]
     if unused or preset.patches or schedule.optimizer == "muon":
         yield f'only method "framed" takes {", ".join(unused) or "patches and Muon"}'

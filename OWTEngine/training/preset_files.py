@@ -100,6 +100,7 @@ def _merge(base: Table, own: Table) -> Table:
         base["extra_labels"] = {}
     if own.get("modality", base.get("modality")) != base.get("modality"):
         forget("framing", "window")
+        forget("augmentation", "contrast_phase", "enhancement", "fatty_pancreas", "other_contrast", "from_ct")
     if own.get("method", base.get("method")) != base.get("method"):
         base["network"] = {}
     for pair in _EITHER:

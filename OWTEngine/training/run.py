@@ -64,7 +64,7 @@ def train(
             tell(f"Carrying on after step {loop.position.step}.")
         if scores := loop.finish():
             card = write_card(preset, split, scores if held_out else None, loop.position, len(data), bool(validation))
-            export_model(method.cpu().eval(), preset, card, folder)
+            export_model(method.cpu().eval(), preset, card, folder, loop.sampler)
     return folder
 
 

@@ -37,7 +37,10 @@ def draw_batch(
         borrow = random.random() < preset.augmentation.from_ct
         pool = [case for case in cases if (case.modality != preset.modality) == borrow] or cases
         case = pool[int(random.integers(len(pool)))]
-        patch = Patch(*_cut(case, preset, shape, random, device), preset, random)
+        spot = _choose_spot(case, preset, random)
+        patch = Patch(*_cut(case, spot, preset, shape, random, device), preset, random)
+        if spot.structure and patch.chance(preset.augmentation.splice):
+            _splice(patch, case, pool, spot)
         vary(patch, case.modality)
         flags = (case.known, select_groups(len(preset.organs) + 1, random))
         samples.append((patch.image[None], patch.classes, *(torch.as_tensor(flag, device=device) for flag in flags)))
@@ -54,20 +57,41 @@ def select_groups(groups: int, random: np.random.Generator) -> np.ndarray:
     return random.permutation(groups) <= int(groups * random.random())
 
 
-def _centre(case: Prepared, size: np.ndarray, shape: np.ndarray, random: np.random.Generator) -> np.ndarray:
+class _Spot(NamedTuple):
+    """A place that can be found in any case that shows ``structure``."""
+
+    structure: int  # a class; 0 for the whole scan
+    within: np.ndarray  # from 0 to 1 along each side of its box
+    offset: np.ndarray  # in patch sizes
+
+
+def _choose_spot(case: Prepared, preset: Preset, random: np.random.Generator) -> _Spot:
     """Mostly near a labelled structure, small ones as often as large ones; otherwise anywhere."""
-    boxes = case.boxes[case.boxes[:, 0, 0] >= 0]
-    if len(boxes) and random.random() < 0.82:
-        first, last = boxes[random.integers(len(boxes))]
-        centre = random.uniform(first, last) + random.uniform(-0.2, 0.2, 3) * shape
-    else:
-        centre = random.uniform(0, size - 1)
+    weights = (case.boxes[:, 0, 0] >= 0) * preset.by_class(preset.data.focus)
+    structure = (
+        random.choice(len(weights), p=weights / weights.sum()) if weights.any() and random.random() < 0.82 else 0
+    )
+    return _Spot(structure, random.random(3), random.uniform(-0.2, 0.2, 3))
+
+
+def _centre(case: Prepared, spot: _Spot, size: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    first, last = case.boxes[spot.structure] if spot.structure else (0, size - 1)
     inset = np.minimum(shape * (0.42, 0.45, 0.45), (size - 1) / 2)
-    return np.clip(centre, inset, size - 1 - inset)
+    return np.clip(first + spot.within * (last - first) + spot.offset * shape, inset, size - 1 - inset)
+
+
+def _splice(patch: Patch, case: Prepared, pool: Sequence[Prepared], spot: _Spot) -> None:
+    """Replace blotches of the patch with the same spot of another patient, which makes a new anatomy."""
+    alike = [c for c in pool if c.boxes[spot.structure, 0, 0] >= 0 and np.array_equal(c.known, case.known)]
+    other = alike[int(patch.random.integers(len(alike)))]
+    image, classes = _cut(other, spot, patch.preset, patch.image.shape, patch.random, patch.image.device)
+    blotches = patch.noise(70) - patch.random.uniform(0, 0.4)
+    patch.classes = torch.where(blotches > 0, classes, patch.classes)
+    patch.image = torch.lerp(patch.image, image, blotches.mul_(8).add_(0.5).clamp_(0, 1))
 
 
 def _cut(
-    case: Prepared, preset: Preset, shape: Sequence[int], random: np.random.Generator, device: torch.device
+    case: Prepared, spot: _Spot, preset: Preset, shape: Sequence[int], random: np.random.Generator, device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """A turned, zoomed and bent patch: (D, H, W) image and classes."""
     image, classes = case.arrays()
@@ -84,9 +108,8 @@ def _cut(
     )
     cells = np.array(shape) * spacing / 70
     bend = np.stack([smooth_noise(coarse, cells, random).numpy() for _ in range(3)], -1)
-    points = (
-        lattice @ matrix.T + _centre(case, size, np.array(shape), random) + bend * ranges.elastic * strength / spacing
-    )
+    centre = _centre(case, spot, size, np.array(shape))
+    points = lattice @ matrix.T + centre + bend * ranges.elastic * strength / spacing
     points[..., 0] = points[..., 0].clip(0, size[0] - 1)  # scans are continued with their last slice, as in use
 
     starts = np.clip(np.floor(points.min((0, 1, 2))), 0, size - 1).astype(int)

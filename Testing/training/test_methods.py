@@ -102,3 +102,11 @@ def test_a_clip_folder_gives_its_text_embeddings(tmp_path):
     tokenizer.save_pretrained(tmp_path)
     encodings = encode_prompts(write_prompts(load_preset("paper-text")), str(tmp_path))
     assert encodings.unique(dim=0).shape == (5, 512)
+
+
+def test_a_favoured_organ_is_taught_at_lower_odds_than_it_is_drawn():
+    plain, favoured = (METHODS["framed"](tiny("compact-ct", f"loss.favour={{liver={n}}}")) for n in (1, 3))
+    favoured.load_state_dict(plain.state_dict())
+    favoured.network.collector.share.bias.data[1] += np.log(3)
+    batch = random_batch((1, 8, 16, 16), [[1] * 6], [1] * 9)
+    torch.testing.assert_close(favoured(batch), plain(batch))

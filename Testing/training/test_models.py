@@ -70,14 +70,13 @@ def test_a_compact_export_agrees_with_torch(name, trained):
     preset, network = in_torch(trained(name))
     model, image = OWTEngine.load_model(trained(name)), unseen(preset)[:16, :40, :48]
     shares = network.attend(torch.from_numpy(image.copy())[None, None])[0].softmax(0)[1 : network.groups]
-    blocks = image.reshape(4, 4, 5, 8, 6, 8)
-    np.testing.assert_allclose(
-        Graphs(model.description).run("encoder", image=blocks)[0], shares.transpose(0, 1), atol=0.01
-    )
+    exported = Graphs(model.description).run("encoder", image=image.reshape(4, 4, 5, 8, 6, 8))[0].swapaxes(0, 1)
+    assert np.percentile(np.abs(exported - shares.numpy()), 99) < 0.03  # it is 8-bit
+    assert dice(exported > 0.5, shares.numpy() > 0.5) > 0.98
 
     groups = model.codec.encode(image, background=True)
     frame = groups["liver"].frame
-    share = shares[preset.classes.index("liver") - 1][
+    share = torch.from_numpy(exported)[preset.classes.index("liver") - 1][
         frame[0], *(slice(side.start // 2, side.stop // 2) for side in frame[1:])
     ]
     tokens = network.collector(torch.from_numpy(image[frame].copy()), share, network.lattices[1])

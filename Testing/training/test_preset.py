@@ -37,6 +37,12 @@ def test_the_published_preprocessing_and_schedule(name, batch, slab):
     assert (framing.window, framing.percentile) == (None, 99)
 
 
+def test_another_modality_drops_the_augmentation_that_is_for_ct():
+    ct, mr = (load_preset("compact-ct", [f"modality={name}"]).augmentation for name in ("CT", "MR"))
+    assert ct.contrast_phase and ct.enhancement
+    assert (mr.contrast_phase, mr.enhancement, mr.turn) == (0, 0, ct.turn)
+
+
 def test_a_file_extends_another_beside_it(tmp_path):
     (tmp_path / "base.toml").write_text('extends = "compact-ct"\n[organs]\nlung = 6\n[card]\nresults = "Dice 90"')
     (tmp_path / "own.toml").write_bytes(b'\xef\xbb\xbfextends = "base.toml"\r\n[schedule]\r\nsteps = 7\r\n')

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 from math import comb
 
@@ -9,11 +10,12 @@ from scipy.stats import chisquare
 
 from OWTEngine.errors import InputError
 from OWTEngine.training.data import choose_organs, make_sampler, prepare_split, split_cases
+from OWTEngine.training.preset import Augmentation
 from OWTEngine.training.samples import select_groups
 from Testing.phantoms import write_phantoms
 from Testing.training.tiny import RENAMED, tiny, write_names
 
-CPU = torch.device("cpu")
+CPU, PLAIN = torch.device("cpu"), Augmentation()
 
 
 def prepare(data, cache, preset):
@@ -85,3 +87,24 @@ def test_an_organ_that_no_case_labels_gets_no_group(phantom_data, tmp_path, caps
     assert preset.classes == ["background", "liver"]
     assert split.training[0].arrays()[1].max() == 1
     assert "No training case labels lung" in capsys.readouterr().out
+
+
+def test_patches_lie_on_the_organ_in_focus(phantom_data, tmp_path):
+    def shown(focus):
+        changes = f"data.focus={{spleen={focus}}}", "patches=[[4, 8, 8]]"
+        preset, split = prepare(phantom_data, tmp_path, replace(tiny("compact-ct", *changes), augmentation=PLAIN))
+        return (make_sampler(split.training, preset)(0, range(60), CPU).classes == 4).flatten(1).any(1).sum()
+
+    assert shown(100) > 2 * shown(1) > 0
+
+
+def test_a_spliced_patch_has_two_cases_each_with_its_own_labels(phantom_data, tmp_path):
+    preset, split = prepare(phantom_data, tmp_path, tiny("compact-ct"))
+    whole, spliced = (
+        make_sampler(split.training, replace(preset, augmentation=replace(PLAIN, splice=share)))(0, range(24), CPU)
+        for share in (0, 1)
+    )
+    changed = spliced.classes != whole.classes
+    assert 0.001 < changed.float().mean() < 0.2
+    liver = spliced.image[:, 0][changed & (spliced.classes == 1)]
+    assert liver.median() == pytest.approx((110 + 125) / 400, abs=0.07)

@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+WATCH = """
+import os, sys
+def watch(event, arguments):
+    if event == "import" and arguments[0].startswith("onnxruntime"):
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+sys.addaudithook(watch)
+"""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "import OWTEngine; OWTEngine.load_model('ct').codec.warm_up()",
+        "from OWTEngine.worker.session import Session; Session(None).chores[0]()",
+        "from OWTEngine.training.quantize import quantize; quantize(None, None)",
+    ],
+)
+def test_telemetry_is_off_before_onnx_runtime_loads(use):
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    result = subprocess.run([sys.executable, "-c", WATCH + use], env=environment, capture_output=True, check=True)
+    assert result.stdout.strip() == b"1"
