@@ -66,13 +66,16 @@ def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
 
 
 def _in_folder(root: Path) -> list[Source]:
-    files = list(walk(root))
+    errors: list[OSError] = []
+    files = list(walk(root, errors.append))
     sources = [_volume(file, file.parent.relative_to(root).parts) for file in files if _is_scan(file)]
     if others := [file for file in files if not extension(file, _NOT_DICOM)]:
         sources += _dicom(root, others)
+    for error in errors:
+        folder = Path(error.filename)
+        sources.append(_failing(folder, f"Cannot open the folder {folder}: {error.strerror}. Check its permissions."))
     if not sources:
-        problem = InputError(f"{root} holds no scans. Give DICOM series, or files ending in {', '.join(VOLUMES)}.")
-        return [Source(root, None, (root,), root.resolve().name, partial(_fail, problem))]
+        return [_failing(root, f"{root} holds no scans. Give DICOM series, or files ending in {', '.join(VOLUMES)}.")]
     return sorted(sources, key=lambda source: source.files[0])
 
 
@@ -82,15 +85,18 @@ def _in_file(path: Path) -> list[Source]:
     try:
         return _dicom(path, None)
     except InputError as problem:
-        return [Source(path, None, (path,), path.stem, partial(_fail, problem))]
+        return [_failing(path, str(problem))]
 
 
 def _digest(facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def _fail(problem: InputError) -> Scan:
-    raise problem
+def _failing(path: Path, reason: str) -> Source:
+    def read() -> Scan:
+        raise InputError(reason)
+
+    return Source(path, None, (path,), path.resolve().stem, read)
 
 
 def _volume(file: Path, folders: tuple[str, ...]) -> Source:

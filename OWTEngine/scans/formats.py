@@ -27,9 +27,9 @@ def extension(path: Path, known: Iterable[str] = VOLUMES) -> str | None:
     return max((ending for ending in known if path.name.lower().endswith(ending)), key=len, default=None)
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path, unreadable: Callable[[OSError], object] | None = None) -> Iterator[Path]:
     """The files of a tree in name order, without hidden ones. Links are followed, but not round in a circle."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         above = {one.resolve() for one in Path(parent, "child").parents}
         folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above)
         yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")

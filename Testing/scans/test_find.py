@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -84,3 +85,20 @@ def test_the_slices_of_a_series_are_one_case(tmp_path, monkeypatch):
     assert names(*files) == ["case"]
     monkeypatch.chdir(tmp_path / "case")
     assert names(".") == names(files[0].name) == ["case"]
+
+
+def test_a_folder_that_cannot_be_opened_is_a_failure(tmp_path, monkeypatch):
+    for name in ("locked", "open"):
+        write_series(noise(), tmp_path / name)
+    scandir = os.scandir
+
+    def refuse(path):
+        if os.fspath(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)
+    locked, readable = find_scans([tmp_path])
+    assert readable.read().voxels.any()
+    with pytest.raises(InputError, match="locked: Permission denied"):
+        locked.read()
