@@ -65,6 +65,7 @@ def train(
         if scores := loop.finish():
             card = write_card(preset, split, scores if held_out else None, loop.position, len(data), bool(validation))
             export_model(method.cpu().eval(), preset, card, folder, loop.sampler)
+        state.wait_for_everyone()  # gloo can abort a process as it exits, and a launcher then ends the others
     return folder
 
 
