@@ -19,7 +19,8 @@ _BATCH_PIXELS = 2**18
 _PRECISION = 0.016  # tokens are rounded so that pixels move by less than a third of this, RMS
 _LEAST_CUT_ML = 2.0  # of an organ that runs out of the scan
 _SURE = 0.9  # a share
-_SURE_ALONE, _SURE_AMONG_OTHERS = 0.4, 0.05  # the part of an organ that must be sure; less, beside a convincing one
+_SURE_ALONE = 0.4  # the part of an organ that must be sure
+_SURE_WHOLE, _SURE_SLIVER = 0.05, 0.15  # less, beside a convincing one
 
 
 class _Candidate(NamedTuple):
@@ -50,8 +51,9 @@ class FramedCodec:
         groups, rest = {}, np.ones_like(shares[0])
         found = {o: one for o in self._description.organs if (one := self._find(shares[o.label - 1], o))}
         abdomen = any(one.whole and one.sure >= _SURE_ALONE for one in found.values())
-        for organ, (box, share, sure, _) in found.items():
-            if sure >= (_SURE_AMONG_OTHERS if abdomen else _SURE_ALONE) or organ.name not in self._description.least_ml:
+        for organ, (box, share, sure, large) in found.items():
+            needed = (_SURE_WHOLE if large else _SURE_SLIVER) if abdomen else _SURE_ALONE
+            if sure >= needed or organ.name not in self._description.least_ml:
                 groups[organ.name] = self._collect(image, box, share, options["lattices"][organ.label])
                 rest[box] -= share
         if background:

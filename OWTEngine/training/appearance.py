@@ -249,7 +249,7 @@ def _other_anatomy(patch: Patch) -> None:
 
 def _thick_slices(patch: Patch) -> None:
     depth = len(patch.image)
-    count = max(round(depth * patch.preset.framing.spacing[0] / patch.random.uniform(5, 10)), 1)
+    count = max(round(depth * patch.preset.framing.spacing[0] / patch.random.uniform(5, 13)), 1)
     identity = torch.eye(depth, device=patch.image.device)[None]
     thick = functional.interpolate(functional.adaptive_avg_pool1d(identity, count), depth, mode="linear")[0]
     patch.image = (thick.T @ patch.image.flatten(1)).view_as(patch.image)

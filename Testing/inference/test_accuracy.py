@@ -1,7 +1,10 @@
 """The bundled models on held-out real scans."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.ndimage import binary_dilation
 
 from OWTEngine import read_scan, segment
 from OWTEngine.evaluation.metrics import dice
@@ -13,7 +16,8 @@ pytestmark = needs_data
 @pytest.mark.parametrize(
     ("pattern", "groups", "least"),
     [
-        ("ct/test/*", [[1], [2, 3], [4], [5]], 0.89),
+        ("ct/test/*", [[1], [2, 3], [4], [5]], 0.90),
+        ("ct/test/*", [[5]], 0.75),
         ("mr/test/*", [[1], [2, 3], [4]], 0.90),
         ("ct_other/chaos_liver_only", [[1]], 0.94),
         ("ct_other/totalseg_s0009", [[1]], 0.88),
@@ -31,3 +35,17 @@ def test_mean_dice(pattern, groups, least):
 @pytest.mark.parametrize("name", ["acrin001_chest", "totalseg_s0521_neck"])
 def test_other_body_parts_give_no_organs(name):
     assert not segment(DATA / f"no_organs/{name}_image.nii.gz").mask.voxels.any()
+
+
+@pytest.mark.parametrize("visit", [1, 2])
+def test_the_livers_volume_is_alike_without_contrast_on_thick_slices(visit):
+    paths = (DATA / f"unlabelled/hcc009_visit{visit}_{phase}_image.nii.gz" for phase in ("plain", "contrast"))
+    plain, contrast = (segment(path, "liver").measurements[0].volume_ml for path in paths)
+    assert plain == pytest.approx(contrast, rel=0.07)
+
+
+def test_a_removed_kidney_is_not_invented():
+    for image in DATA.glob("ct/test/*_image.nii.gz"):
+        scan, truth = read_scan(image), read_scan(str(image).replace("_image", "_label")).voxels
+        removed = replace(scan, voxels=np.where(binary_dilation(truth == 2), -90, scan.voxels))
+        assert [row.found for row in segment(removed, "kidneys").measurements] == [False, True]
