@@ -33,12 +33,15 @@ def resample(
     shape = [target.shape[axis] for axis in axes]
     if not all(shape):
         return np.zeros(target.shape, np.float32)
-    weights = [
-        _weights(size, offsets[n], steps[n, axes[n]], shape[n], kernel, smooth)
-        for n, size in enumerate(scan.voxels.shape)
-    ]
+    voxels, strides = scan.voxels, steps[range(3), axes]
+    if window is not None:  # an 8-bit model magnifies rounding, so a flipped scan must give the same bits
+        back = strides < 0
+        voxels = np.flip(voxels, tuple(np.flatnonzero(back)))
+        offsets = np.round(256 * np.where(back, np.array(voxels.shape) - 1 - offsets, offsets)) / 256
+        strides = np.abs(strides)
+    weights = [_weights(size, offsets[n], strides[n], shape[n], kernel, smooth) for n, size in enumerate(voxels.shape)]
     used = [_span(matrix) for matrix in weights]
-    voxels = scan.voxels[tuple(used)]
+    voxels = voxels[tuple(used)]
     across, rows, columns = (_bands(matrix[:, span]) for matrix, span in zip(weights, used, strict=True))
     if window is None and shape[1] * shape[2] > voxels[0].size:
         result = _in_plane(_along(voxels.astype(np.float32, copy=False), across, 0), rows, columns, None)
