@@ -71,13 +71,17 @@ def compose(
     return picture
 
 
+def union(boxes: Sequence[Box]) -> Box:
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides)) for sides in zip(*boxes, strict=True)
+    )
+
+
 def _slabs(boxes: Sequence[Box]) -> list[Box]:
     """The box round all of them, in runs of slices."""
     if not boxes:
         return []
-    depth, rows, columns = (
-        slice(min(side.start for side in sides), max(side.stop for side in sides)) for sides in zip(*boxes, strict=True)
-    )
+    depth, rows, columns = union(boxes)
     step = max(_SLAB_VOXELS // ((rows.stop - rows.start) * (columns.stop - columns.start)), 1)
     return [(slice(k, min(k + step, depth.stop)), rows, columns) for k in range(depth.start, depth.stop, step)]
 

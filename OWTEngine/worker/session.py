@@ -10,8 +10,9 @@ import numpy as np
 
 from OWTEngine.inference import api
 from OWTEngine.inference.case import Case, open_case
+from OWTEngine.inference.layers import union
 from OWTEngine.inference.runtime import import_runtime
-from OWTEngine.organs import Organ
+from OWTEngine.organs import BACKGROUND, Organ
 from OWTEngine.scans.limits import check_grid
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Scan, bounding_box
@@ -50,6 +51,9 @@ class Session:
         """The reconstruction, or the scan less it, on the model's grid, with the range of values to show."""
         case = self._case
         grid, (low, high) = case.tokens.grid, case.tokens.window
+        frames = [group.frame for name, group in case.tokens.groups.items() if name != BACKGROUND]
+        if frames and not residual and BACKGROUND not in groups:  # the rest is blank, and slow to pass on and reslice
+            grid = grid.crop(union(frames))
         voxels = case.picture(case.model.description.select(groups), grid).voxels
         if not residual:
             return {"voxels": voxels, "affine": grid.affine, "window": (low, high)}

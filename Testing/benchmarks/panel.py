@@ -43,7 +43,7 @@ def panel_times(scan):
     panel = user.panel
     times = {"First result: the first tick, with the worker's start": [timed(user, lambda: user.tick("liver"))]}
     time.sleep(1)  # the user looks, and the worker decodes the other groups
-    names = [*panel.groups.boxes][1:] * 2
+    names = [*panel.groups.boxes][1:] * 4
     times["A later tick"] = [timed(user, lambda name=name: user.tick(name)) for name in names]
     times["All groups"] = [timed(user, lambda: user.click(panel.groups.all))]
     slider = panel.segmenting.threshold

@@ -27,8 +27,11 @@ def test_ticks_redraw_from_one_encoding_and_leave_the_scan_alone(user, volume, c
     picture = shown()
     assert picture is shown("Green") is shown("Yellow") is not volume
     assert user.panel.groups.views["reconstruction"].checked
-    assert np.array_equal(slicer.util.arrayFromVolume(picture), drawn(case, ["liver"]))
-    assert np.allclose(picture.GetOrigin(), case.tokens.grid.affine[:3, 3])
+    part, whole = slicer.util.arrayFromVolume(picture), drawn(case, ["liver"])
+    start = case.tokens.grid.to_index(np.array([picture.GetOrigin()]))[0]
+    assert np.allclose(start, start.round(), atol=1e-3)
+    before_and_after = np.transpose([start, whole.shape - start - part.shape]).round().astype(int)
+    assert np.array_equal(np.pad(part, before_and_after, constant_values=whole.min()), whole)
     assert picture.GetName() == "MODEL-GENERATED reconstruction (liver)"
     assert all("MODEL-GENERATED" in mark(view) for view in ("Red", "Green", "Yellow"))
     liver = np.count_nonzero(pixels())
