@@ -34,7 +34,10 @@ def resample(
     if not all(shape):
         return np.zeros(target.shape, np.float32)
     voxels, strides = scan.voxels, steps[range(3), axes]
-    if window is not None:  # an 8-bit model magnifies rounding, so a flipped scan must give the same bits
+    if window is not None:  # an 8-bit model magnifies rounding, so a reoriented scan must give the same bits
+        order = np.argsort(axes)
+        voxels, strides, offsets, axes = voxels.transpose(order), strides[order], offsets[order], axes[order]
+        shape = list(target.shape)
         back = strides < 0
         voxels = np.flip(voxels, tuple(np.flatnonzero(back)))
         offsets = np.round(256 * np.where(back, np.array(voxels.shape) - 1 - offsets, offsets)) / 256
@@ -91,7 +94,9 @@ def _along(voxels: np.ndarray, bands: _Bands, axis: int, out: np.ndarray | None 
 def _in_plane(voxels: np.ndarray, rows: _Bands, columns: _Bands, window: tuple[float, float] | None) -> np.ndarray:
     out = np.empty((len(voxels), rows[-1][0].stop, columns[-1][0].stop), np.float32)
     for start in range(0, len(voxels), _SLICES):
-        part = voxels[start : start + _SLICES].astype(np.float32, copy=window is not None)
+        part = voxels[start : start + _SLICES].astype(
+            np.float32, "K" if window is None else "C", copy=window is not None
+        )
         if window is not None:
             np.clip(part, *window, out=part)
             part -= window[0]

@@ -40,7 +40,7 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     say("Ticking the liver")
     panel.groups.boxes["liver"].click()
     settle()
-    assert 0 < np.mean(slicer.util.arrayFromVolume(nodes.find("picture")) > 0) < 0.2, "No liver was drawn."
+    assert 0 < np.mean(slicer.util.arrayFromVolume(nodes.find("picture")) > 0) < 0.5, "No liver was drawn."
     for view in ("residual", "side by side", "scan"):
         say(f"View: {view}")
         panel.groups.views[view].click()

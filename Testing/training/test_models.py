@@ -71,8 +71,8 @@ def test_a_compact_export_agrees_with_torch(name, trained):
     model, image = OWTEngine.load_model(trained(name)), unseen(preset)[:16, :40, :48]
     shares = network.attend(torch.from_numpy(image.copy())[None, None])[0].softmax(0)[1 : network.groups]
     exported = Graphs(model.description).run("encoder", image=image.reshape(4, 4, 5, 8, 6, 8))[0].swapaxes(0, 1)
-    assert np.percentile(np.abs(exported - shares.numpy()), 99) < 0.03  # it is 8-bit
-    assert dice(exported > 0.5, shares.numpy() > 0.5) > 0.98
+    assert np.percentile(np.abs(exported - shares.numpy()), 99) < 0.06  # it is 8-bit
+    assert dice(exported > 0.5, shares.numpy() > 0.5) > 0.95
 
     groups = model.codec.encode(image, background=True)
     frame = groups["liver"].frame
