@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from OWTEngine.inference.api import encode as encode
     from OWTEngine.inference.api import reconstruct as reconstruct
     from OWTEngine.inference.api import segment as segment
-    from OWTEngine.inference.batch import segment_many as segment_many
     from OWTEngine.inference.case import open_case as open_case
     from OWTEngine.inference.model import load_model as load_model
     from OWTEngine.scans.read import read_scan as read_scan
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from OWTEngine.search.indexing import index as index
     from OWTEngine.search.indexing import rebuild as rebuild
     from OWTEngine.search.library import Library as Library
+    from OWTEngine.studies.batch import segment_many as segment_many
     from OWTEngine.tokens.file import load_tokens as load_tokens
     from OWTEngine.tokens.file import save_tokens as save_tokens
     from OWTEngine.tokens.groups import Tokens as Tokens
@@ -29,7 +29,7 @@ _HOMES = {
     "errors": ["InputError"],
     "evaluation.run": ["evaluate"],
     "inference.api": ["Segmentation", "encode", "reconstruct", "segment"],
-    "inference.batch": ["segment_many"],
+    "studies.batch": ["segment_many"],
     "inference.case": ["open_case"],
     "inference.model": ["load_model"],
     "scans.read": ["read_scan"],

@@ -55,9 +55,9 @@ def demo(arguments: Namespace) -> None:
 def segment(arguments: Namespace) -> int:
     """Write organ masks and print each organ's volume."""
     from OWTEngine.inference import api
-    from OWTEngine.inference.tables import TABLES, write_measurements
     from OWTEngine.scans.formats import extension
     from OWTEngine.scans.write import EXTENSIONS, check_output
+    from OWTEngine.studies.tables import TABLES, write_measurements
 
     output, scans = arguments.output, arguments.scans
     if len(scans) > 1 and extension(output, (*EXTENSIONS["mask"], *TABLES)) and not output.is_dir():
@@ -88,7 +88,7 @@ def segment(arguments: Namespace) -> int:
 
 
 def _segment_many(arguments: Namespace) -> int:
-    from OWTEngine.inference.batch import segment_many
+    from OWTEngine.studies.batch import segment_many
 
     if arguments.series is not None or arguments.frame is not None:
         raise InputError("--series and --frame choose within one scan. Give one scan, and a file as the output.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from OWTEngine.datasets.labels import read_picture
 from OWTEngine.evaluation.subject import COLOUR_WINDOW, Subject, resized
 from OWTEngine.inference import api
 from OWTEngine.inference.baselines import Baseline
@@ -17,7 +18,6 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.training.labels import read_picture
 
 
 @dataclass(frozen=True, eq=False)

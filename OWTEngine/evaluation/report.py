@@ -7,8 +7,8 @@ from pathlib import Path
 from OWTEngine.evaluation.page import render_page
 from OWTEngine.evaluation.score import Row
 from OWTEngine.files import atomic
-from OWTEngine.inference.tables import write_measurements
 from OWTEngine.scans.write import check_not_input
+from OWTEngine.studies.tables import write_measurements
 
 FILES = ("report.json", "summary.csv", "cases.csv", "report.html")
 

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from OWTEngine.datasets.check import check_cases
+from OWTEngine.datasets.layouts import LabelledScan, find_cases
+from OWTEngine.datasets.names import Organs
 from OWTEngine.errors import InputError
 from OWTEngine.evaluation.metrics import TOLERANCE_MM
 from OWTEngine.evaluation.outputs import Runner
@@ -19,9 +22,6 @@ from OWTEngine.evaluation.summary import summarise
 from OWTEngine.evaluation.targets import assumed_numbering, find_targets
 from OWTEngine.inference.folder import Description, describe
 from OWTEngine.scans.body import Window
-from OWTEngine.training.cases import Case, find_cases
-from OWTEngine.training.check import check_cases
-from OWTEngine.training.names import Organs
 
 VERSION = 1
 LPIPS_SLICES = 4
@@ -95,7 +95,9 @@ def _describe(models: Sequence[str | Path]) -> dict[str, Description]:
     return {one.name if unique else given: one for given, one in found.items()}
 
 
-def _named_cases(data: Path, models: Sequence[Description], labels: Organs | None) -> tuple[list[Case], list[str]]:
+def _named_cases(
+    data: Path, models: Sequence[Description], labels: Organs | None
+) -> tuple[list[LabelledScan], list[str]]:
     """The checked cases, each with names for its label values, and notes on them."""
     cases, notes = find_cases(data, test=True), []
     if cases[0].image.parent.name == "imagesTr":
@@ -131,7 +133,7 @@ def _perceptual(slices: int, weights: Path | None) -> tuple[Perceptual | None, s
     try:
         import torch
 
-        from OWTEngine.evaluation.perceptual import distances, load_lpips
+        from OWTEngine.networks.lpips import distances, load_lpips
 
         model = load_lpips(weights).to("cuda" if torch.cuda.is_available() else "cpu")
     except ImportError as error:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from OWTEngine.datasets.labels import Labels, read_labels, read_picture
+from OWTEngine.datasets.layouts import LabelledScan
 from OWTEngine.errors import InputError
 from OWTEngine.inference.layers import main_part
 from OWTEngine.inference.pictures import plane
@@ -13,8 +15,6 @@ from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
-from OWTEngine.training.cases import Case
-from OWTEngine.training.labels import Labels, read_labels, read_picture
 
 FIELD, FIELD_MM = (112, 224, 224), 2.0  # the paper's
 COLOUR_WINDOW = (0.0, 255.0)
@@ -23,7 +23,7 @@ _AIR_HU, _AIR_SHARE = -500, 0.08
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    case: Case
+    case: LabelledScan
     scan: Scan | None  # None for a colour picture
     voxels: np.ndarray  # (channels, D, H, W), in the scan's units
     labels: Labels
@@ -46,7 +46,7 @@ class Subject:
 
 
 def open_subject(
-    case: Case, values: Sequence[int], framings: Sequence[Framing], modality: str, window: Window | None
+    case: LabelledScan, values: Sequence[int], framings: Sequence[Framing], modality: str, window: Window | None
 ) -> Subject:
     """``values`` are the scored labels. Without ``window``, it is what the framings' windows have in common."""
     if case.is_picture:

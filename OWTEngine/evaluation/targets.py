@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from OWTEngine.datasets.names import Organs, key, match, parts, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import Organ
-from OWTEngine.training.names import Organs, key, match, parts, tidy
 from OWTEngine.training.preset_files import STORED, stored_preset
 
 STANDARD = {"liver": [1], "right_kidney": [2], "left_kidney": [3], "spleen": [4], "pancreas": [5]}

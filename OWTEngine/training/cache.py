@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from OWTEngine.datasets.check import for_each
+from OWTEngine.datasets.labels import read_labels, read_picture
+from OWTEngine.datasets.layouts import LabelledScan
+from OWTEngine.datasets.names import match
 from OWTEngine.files import atomic
 from OWTEngine.scans.body import prepare
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Scan, bounding_box
-from OWTEngine.training.cases import Case
-from OWTEngine.training.check import check_cases, for_each
-from OWTEngine.training.labels import read_labels, read_picture
-from OWTEngine.training.names import match
 from OWTEngine.training.preset import Preset
 
 VERSION = 1
@@ -39,13 +39,7 @@ class Prepared:
         return np.load(f"{self.stem}-image.npy", "c"), np.load(f"{self.stem}-classes.npy", "c")
 
 
-def check_for_preset(cases: Sequence[Case], preset: Preset, folder: Path, held_out: Sequence[Case] = ()) -> list[str]:
-    """``check_cases`` with a preset's organs and modalities, remembered in the cache ``folder``."""
-    modalities = [preset.modality, *(["CT"] if preset.augmentation.from_ct else [])]
-    return check_cases(cases, preset.organs | preset.extra_labels, modalities, held_out, folder)
-
-
-def prepare_data_set(cases: Sequence[Case], preset: Preset, folder: Path) -> list[Prepared]:
+def prepare_data_set(cases: Sequence[LabelledScan], preset: Preset, folder: Path) -> list[Prepared]:
     """A class that no case of a data set holds, or that a case does not name, is unlabelled there, not absent."""
     stems = for_each(lambda case: _store(case, preset, folder), cases, "Preparing")
     facts = [json.loads(Path(f"{stem}.json").read_bytes()) for stem in stems]
@@ -60,7 +54,7 @@ def prepare_data_set(cases: Sequence[Case], preset: Preset, folder: Path) -> lis
     ]
 
 
-def _store(case: Case, preset: Preset, folder: Path) -> Path:
+def _store(case: LabelledScan, preset: Preset, folder: Path) -> Path:
     matched = match(preset.organs | preset.extra_labels, case.organs)
     values = [matched.get(name, []) for name in preset.classes[1:]]
     recipe = (VERSION, case.stamp(), values, preset.framing, preset.modality, bool(preset.augmentation.from_ct))
@@ -82,7 +76,7 @@ def _store(case: Case, preset: Preset, folder: Path) -> Path:
     return stem
 
 
-def _volume(case: Case, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
+def _volume(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
     scan = read_scan(case.image)
     labels = read_labels(case, scan.grid)
     modality = guess_modality(scan, preset.modality) if preset.augmentation.from_ct else preset.modality
@@ -98,7 +92,7 @@ def _volume(case: Case, preset: Preset, values: list[list[int]]) -> tuple[str, n
     return modality, image.voxels, classes
 
 
-def _picture(case: Case, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
+def _picture(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
     image, labels = read_picture(case, preset.framing.field)
     classes = np.zeros(labels.grid.shape, np.uint8)
     for index, group in enumerate(values, 1):

@@ -1,67 +1,18 @@
-"""Find the labelled scans in a folder, in any of the layouts that data sets come in."""
+"""Which cases a run trains on and holds out, and which organs it learns from them."""
 
-import re
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from OWTEngine.datasets.layouts import LabelledScan, find_cases, named_organs
 from OWTEngine.errors import InputError
-from OWTEngine.organs import BACKGROUND
-from OWTEngine.scans import limits
-from OWTEngine.scans.formats import VOLUMES, extension
-from OWTEngine.scans.nrrd import open_with_fields
-from OWTEngine.training.dataset_json import read_dataset_json
-from OWTEngine.training.names import Organs, key, tidy
+from OWTEngine.training.preset import Preset
+from OWTEngine.training.preset_files import stored_preset
 
-PICTURES = (".png", ".jpg", ".jpeg")
-SEGMENTS = ".seg.nrrd"
-
-
-@dataclass(frozen=True)
-class Case:
-    """Either path may be missing: ``check_cases`` reports that together with every other fault."""
-
-    name: str
-    image: Path
-    label: Path  # a label map, a Slicer segmentation, or a folder with one mask for each organ
-    organs: Organs | None = None  # the names in its files, with label values; None where there are numbers alone
-    data_set: Path | None = None
-
-    @property
-    def is_picture(self) -> bool:
-        return extension(self.image, PICTURES) is not None
-
-    @property
-    def is_label_map(self) -> bool:
-        return not (self.label.is_dir() or extension(self.label, [SEGMENTS]))
-
-    def stamp(self) -> str:
-        """Text that changes when one of its files does."""
-        files = [file for path in (self.image, self.label) for file in (path, *sorted(path.rglob("*")))]
-        files += [raw for path in files for raw in _detached(path)]
-        facts = [(str(file.resolve()), file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists()]
-        return repr((facts, self.organs))
-
-
-def find_cases(folder: Path, test: bool = False) -> list[Case]:
-    """With ``test``, an nnU-Net folder gives its test cases if they have labels."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the labelled scans.")
-    if folder.name.startswith("images") and (folder.absolute().parent / "dataset.json").is_file():
-        cases = _nnunet(folder.absolute().parent, folder.name.removeprefix("images"))
-    elif (folder / "imagesTr").is_dir() or (folder / "imagesTs").is_dir():
-        cases = _nnunet(folder, "Ts" if test and (folder / "labelsTs").is_dir() else "Tr")
-    else:
-        cases = _pairs(folder) or _case_folders(folder)
-        if (folder / "dataset.json").is_file():
-            organs = read_dataset_json(folder / "dataset.json").organs
-            cases = [replace(case, organs=organs) if case.is_label_map else case for case in cases]
-    if not cases:
-        raise InputError(
-            f"{folder} holds no labelled scans. Name them NAME_image.nii.gz and NAME_label.nii.gz, or give an nnU-Net, "
-            "Decathlon or TotalSegmentator folder, or scans with their .seg.nrrd files."
-        )
-    return _number_masks([replace(case, data_set=folder) for case in cases])
+MOST_CLASSES = 256  # prepared labels are bytes
 
 
 def organs_of(folder: Path) -> dict[str, list[int]]:
@@ -69,127 +20,36 @@ def organs_of(folder: Path) -> dict[str, list[int]]:
     return named_organs(find_cases(folder))
 
 
-def named_organs(cases: Sequence[Case]) -> dict[str, list[int]]:
-    spellings: dict[tuple[str, str], str] = {}
-    organs: dict[str, set[int]] = {}
-    for case in cases:
-        for name, values in (case.organs or {}).items():
-            organs.setdefault(spellings.setdefault(key(name), tidy(name)), set()).update(values)
-    return {name: sorted(values) for name, values in organs.items() if name not in (BACKGROUND, "ignore")}
+def split_cases(
+    data: Sequence[Path], validation: Sequence[Path], preset: Preset
+) -> tuple[list[LabelledScan], list[LabelledScan]]:
+    """Training and held-out cases. The split ignores the seed, and a smaller share is part of every larger one."""
+    training, held_out = [], [case for folder in validation for case in find_cases(folder, test=True)]
+    for cases in map(find_cases, data):
+        order = np.random.default_rng(0).permutation(len(cases))
+        held = min(math.ceil(round(preset.schedule.validation * len(cases), 6)), len(cases) - 1)
+        used = max(round(preset.data.share * (len(cases) - held)), 1)
+        held_out += [cases[n] for n in sorted(order[:held])]
+        training += [cases[n] for n in sorted(order[held : held + used])]
+    return training, held_out
 
 
-def mask_files(folder: Path) -> dict[str, Path]:
-    """The images of a folder, by name without the extension."""
-    files: dict[str, Path] = {}
-    for path in _entries(folder):
-        if ending := extension(path, [*VOLUMES, *PICTURES, SEGMENTS]):
-            name = path.name[: -len(ending)] + (SEGMENTS if ending == SEGMENTS else "")
-            if files.setdefault(name, path) != path:
-                raise InputError(f"{folder} holds both {files[name].name} and {path.name}. Keep one.")
-    return files
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(path for path in folder.iterdir() if path.name[0] != ".") if folder.is_dir() else []
-    except OSError as error:
-        raise limits.unreadable(folder, error) from error
-
-
-def _detached(path: Path) -> list[Path]:
-    """The file with the voxels, where ``path`` is a header alone."""
-    try:
-        return [VOLUMES[ending](path).data_file] if (ending := extension(path, [".mhd", ".nhdr"])) else []
-    except InputError:
-        return []
-
-
-def _join(images: dict[str, Path], labels: dict[str, Path], no_image: Path, no_label: Path) -> list[Case]:
-    """``no_image`` and ``no_label`` name the file that a case lacks, with * for the case's name."""
-    return [
-        Case(
-            name,
-            images.get(name) or no_image.with_name(no_image.name.replace("*", name)),
-            labels.get(name) or no_label.with_name(no_label.name.replace("*", name)),
-        )
-        for name in sorted(images | labels, key=lambda name: f"{name}_")
-    ]
-
-
-def _pairs(folder: Path) -> list[Case]:
-    """NAME_image with NAME_label, and NAME with NAME.seg.nrrd."""
-    files = {path.name: path for path in _entries(folder) if path.is_dir()} | mask_files(folder)
-    images = {name[:-6]: path for name, path in files.items() if name.lower().endswith("_image")}
-    labels: dict[str, Path] = {}
-    for name, path in files.items():
-        if (case := re.sub(r"(?i)(_label|_image)?\.seg\.nrrd$|_label$", "", name)) != name:
-            if labels.setdefault(case, path) != path:
-                raise InputError(f"{folder} holds both {labels[case].name} and {path.name}. Keep one.")
-            if case in files:
-                images.setdefault(case, files[case])
-    if len(labels) == 1 and not images and (single := _case_folder(folder)):
-        return [single]
-    return _join(images, labels, folder / "*_image.nii.gz", folder / "*_label.nii.gz")
-
-
-def _nnunet(folder: Path, split: str) -> list[Case]:
-    description = read_dataset_json(folder / "dataset.json")
-    pictures, maps = folder / f"images{split}", folder / f"labels{split}"
-    images, labels = {}, mask_files(maps)
-    for name, path in mask_files(pictures).items():
-        channel = None if name in labels else re.fullmatch(r"(.+)_(000\d)", name)
-        if not channel or int(channel[2]) == description.channel:
-            images[channel[1] if channel else name] = path
-    cases = _join(images, labels, pictures / f"*_{description.channel:04}.nii.gz", maps / "*.nii.gz")
-    return [replace(case, organs=description.organs) for case in cases]
-
-
-def _case_folders(folder: Path) -> list[Case]:
-    """One folder for each case. Once there is one, a folder with a scan or labels alone is an incomplete case."""
-    if single := _case_folder(folder):
-        return [single]
-    found = {path: _case_folder(path) for path in _entries(folder) if mask_files(path) or _segmentations(path)}
-    if not any(found.values()):
-        return []
-    return [case or _incomplete(path) for path, case in found.items()]
-
-
-def _case_folder(folder: Path) -> Case | None:
-    """One scan, with TotalSegmentator's ``segmentations`` folder or one Slicer segmentation."""
-    files, labels = mask_files(folder), _segmentations(folder)
-    scans = [path for path in files.values() if path not in labels and extension(path)]
-    scans = [files[name] for name in ("ct", "mri") if name in files] or scans
-    return Case(folder.resolve().name, scans[0], labels[0]) if len(scans) == len(labels) == 1 else None
-
-
-def _segmentations(folder: Path) -> list[Path]:
-    files = [path for name, path in mask_files(folder).items() if name.endswith(SEGMENTS)]
-    return files or [path for path in [folder / "segmentations"] if path.is_dir()]
-
-
-def _incomplete(folder: Path) -> Case:
-    """A case with the path of what its folder lacks."""
-    if len(labels := _segmentations(folder)) == 1:
-        return Case(folder.name, folder / "ct.nii.gz", labels[0])
-    return Case(folder.name, folder, folder / "segmentations")
-
-
-def _number_masks(cases: list[Case]) -> list[Case]:
-    """Masks and segments have names alone. Each name gets one label value throughout the data set."""
-    numbers: dict[tuple[str, str], int] = {}
-    first = 1 + max((max(values) for values in named_organs(cases).values()), default=0)
-
-    def numbered(case: Case) -> Case:
-        names = _mask_names(case.label)
-        return replace(case, organs={name: [numbers.setdefault(key(name), first + len(numbers))] for name in names})
-
-    return [case if case.is_label_map else numbered(case) for case in cases]
-
-
-def _mask_names(label: Path) -> list[str]:
-    try:
-        if label.is_dir():
-            return list(mask_files(label))
-        return [name for field, name in open_with_fields(label)[1].items() if re.fullmatch(r"Segment\d+_Name", field)]
-    except InputError:
-        return []  # reading the labels raises it again, within the report on all cases
+def choose_organs(preset: Preset, cases: Sequence[LabelledScan], held_out: Sequence[LabelledScan] = ()) -> Preset:
+    """The preset's organs; or else those that the data names; or else those of the model that it starts from."""
+    if not preset.organs:
+        start = stored_preset(preset.start) if preset.start else {}
+        own = {"organs": named_organs(cases)} if named_organs(cases) else start
+        preset = replace(preset, organs=own.get("organs", {}), extra_labels=own.get("extra_labels", {}))
+        # Numbers alone can only mean what they meant to that model, and one data set's say nothing of another's.
+        known = start.get("organs", {}) | start.get("extra_labels", {})
+        unnamed = [case.data_set for case in (*cases, *held_out) if case.organs is None]
+        if unnamed and not preset.organs.items() <= known.items():
+            raise InputError(
+                f"{unnamed[0]} does not name its labels, and its values may mean other organs than elsewhere. "
+                "Add a dataset.json there."
+            )
+    if not preset.organs:
+        raise InputError("Neither the preset nor the data names any organ. Add [organs] or a dataset.json.")
+    if len(preset.classes) > MOST_CLASSES:
+        raise InputError(f"There are over {MOST_CLASSES - 1} organs. Name fewer under [organs] in the preset.")
+    return preset

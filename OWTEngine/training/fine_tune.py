@@ -4,11 +4,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from OWTEngine.datasets.names import parts
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import damaged, describe
 from OWTEngine.organs import BACKGROUND
 from OWTEngine.training.methods import Method
-from OWTEngine.training.names import parts
 from OWTEngine.training.preset import Preset
 from OWTEngine.training.preset_files import stored_preset
 

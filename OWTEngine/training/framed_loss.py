@@ -9,10 +9,10 @@ from torch.nn import functional
 from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.scans.scan import Box, bounding_box
 from OWTEngine.training.losses import share_loss
-from OWTEngine.training.samples import Batch
+from OWTEngine.training.samples import Samples
 
 
-def framed_losses(model: FramedOWT, batch: Batch, favour: Sequence[float]) -> dict[str, Tensor]:
+def framed_losses(model: FramedOWT, batch: Samples, favour: Sequence[float]) -> dict[str, Tensor]:
     """The collector's attention learns from the labels; the parts after the tokens, by reconstructing groups.
 
     Each class's odds are divided by its ``favour`` here alone, so the trained model has them that much higher. A model
@@ -51,7 +51,7 @@ def decode_groups(
             yield group, frame, *model.decode(tokens, (pixels.shape[1], pixels.shape[2]))
 
 
-def _attention_loss(share: Tensor, batch: Batch) -> Tensor:
+def _attention_loss(share: Tensor, batch: Samples) -> Tensor:
     """The target is each class's part of every 2x2 pixels."""
     target = torch.zeros_like(share)
     quarter = target.new_full((), 0.25).expand(len(share), 1, *share.shape[2:])

@@ -26,7 +26,7 @@ from OWTEngine.training.methods import Method
 from OWTEngine.training.optimizers import learning_rate, make_optimizers
 from OWTEngine.training.preset import Preset, Schedule
 from OWTEngine.training.processes import several, share_norms, sum_gradients, summed
-from OWTEngine.training.samples import Batch, Sampler
+from OWTEngine.training.samples import Sampler, Samples
 from OWTEngine.training.slices import Slices
 from OWTEngine.training.validation import Scores, validate
 
@@ -79,7 +79,7 @@ class Loop:
             self._train(board)
             return self._validate(board)
 
-    def step(self, batches: Sequence[Batch]) -> dict[str, float]:
+    def step(self, batches: Sequence[Samples]) -> dict[str, float]:
         """One optimizer step on this process's parts of a batch. Returns the whole batch's losses."""
         schedule, parameters = self.schedule, list(self.method.network.parameters())
         progress = min(max((self.position.step + 0.5) / self.steps, self.progress), 1)
@@ -188,10 +188,10 @@ def _crossed(before: float, after: float, marks: int) -> bool:
 
 def _batches(
     sampler: Sampler, first: int, places: list[list[int]], device: torch.device
-) -> Generator[list[Batch], None, None]:
+) -> Generator[list[Samples], None, None]:
     """Beside a GPU, a thread draws one step ahead."""
 
-    def draw(step: int) -> list[Batch]:
+    def draw(step: int) -> list[Samples]:
         return [sampler(step, part, device) for part in places]
 
     if device.type == "cpu":

@@ -27,7 +27,7 @@ class PictureLoss(nn.Module):
     """The paper's equation 5: the mean squared error, and LPIPS on each slice."""
 
     def __init__(self, loss: Loss) -> None:
-        from OWTEngine.evaluation.perceptual import load_lpips
+        from OWTEngine.networks.lpips import load_lpips
 
         super().__init__()
         self.weight = loss.lpips

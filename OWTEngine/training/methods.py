@@ -20,7 +20,7 @@ from OWTEngine.training.losses import PictureLoss, share_loss
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.preset import STRICT, Preset, explain, wrong_preset
 from OWTEngine.training.prompts import encode_prompts, write_prompts
-from OWTEngine.training.samples import Batch
+from OWTEngine.training.samples import Samples
 
 THRESHOLDS = {"draw": 0.02, "direct": 0.15, "indirect": 0.15}  # the paper's
 _Network = TypeVar("_Network", bound=nn.Module)
@@ -39,14 +39,14 @@ class Method(nn.Module):
     network: nn.Module
     by_class = ""  # the layer whose rows belong to the classes, in order
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Samples) -> dict[str, Tensor]:
         """Named losses. Their sum is minimised."""
         raise NotImplementedError
 
-    def draw(self, batch: Batch) -> Drawing:
+    def draw(self, batch: Samples) -> Drawing:
         raise NotImplementedError
 
-    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
         """Write the ONNX graphs, and return the entries of ``model.json`` that say how to run them.
 
         ``examples`` show what the network's inputs are like.
@@ -65,10 +65,10 @@ class Framed(Method):
         if (np.array(preset.patches) % self.network.encoder.multiple).any():
             raise wrong_preset(preset.name, [f"patches must be multiples of {list(self.network.encoder.multiple)}"])
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Samples) -> dict[str, Tensor]:
         return framed_losses(self.network, batch, self.favour)
 
-    def draw(self, batch: Batch) -> Drawing:
+    def draw(self, batch: Samples) -> Drawing:
         shares, images = (middle(x) for x in (self.network.attend(batch.image).softmax(1), batch.image))
         occupancy, texture = images.new_zeros(2, len(images), self.network.groups, *images.shape[2:])
         for n, (share, image) in enumerate(zip(shares, images, strict=True)):
@@ -80,7 +80,7 @@ class Framed(Method):
         picture = texture.gather(1, occupancy.argmax(1, keepdim=True)) * (occupancy.sum(1, keepdim=True) > 0.5)
         return Drawing(picture, _strongest(occupancy[:, 1:], 0.5))
 
-    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
         return export_framed(self.network, folder, (batch.image[0, 0] for batch in examples))
 
 
@@ -95,16 +95,16 @@ class Paper(Method):
         self.network = _build(PaperOWT, preset, self.shape, len(preset.organs) + 1, text)
         self.loss = PictureLoss(preset.loss)
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Samples) -> dict[str, Tensor]:
         kept, target = group_target(batch)
         return self.loss(self.network.decode(self.network.encode(batch.image), kept), target)
 
-    def draw(self, batch: Batch) -> Drawing:
+    def draw(self, batch: Samples) -> Drawing:
         groups = self.network.encode(batch.image)
         organs = [middle(self.network.decode(organ)).amax(1) for organ in groups[:, 1:].split(1, 1)]
         return Drawing(middle(self.network.decode(groups)), _strongest(torch.stack(organs, 1), THRESHOLDS["direct"]))
 
-    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
         network, image = self.network, torch.zeros(1, *self.shape)
         save_graph(network, network.encode, {"image": (image, ())}, folder / "encoder.onnx")
         save_graph(network, network.decode, {"groups": (network.encode(image).detach(), (1,))}, folder / "decoder.onnx")
@@ -120,15 +120,15 @@ class Autoencoder(Method):
         self.network = _build(MAE, preset, self.shape)
         self.loss = PictureLoss(preset.loss)
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Samples) -> dict[str, Tensor]:
         picture, predicted = self.network(batch.image, self._order(batch))
         losses = self.loss(picture, batch.image)
         return losses | {"l2": losses["l2"] / predicted}
 
-    def draw(self, batch: Batch) -> Drawing:
+    def draw(self, batch: Samples) -> Drawing:
         return Drawing(middle(self.network(batch.image, self._order(batch))[0]), None)
 
-    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
         def picture(image: Tensor, order: Tensor) -> Tensor:
             return self.network(image, order)[0].clamp(0, 1)
 
@@ -137,7 +137,7 @@ class Autoencoder(Method):
         save_graph(self.network, picture, inputs, folder / "network.onnx")
         return {"codec": "mae", "options": {"slab": self.shape[1], "patches": patches}, "thresholds": THRESHOLDS}
 
-    def _order(self, batch: Batch) -> Tensor:
+    def _order(self, batch: Samples) -> Tensor:
         orders = [np.random.default_rng(seed).permutation(self.network.patches) for seed in batch.seeds]
         return torch.as_tensor(np.array(orders), device=batch.image.device)
 
@@ -150,16 +150,16 @@ class Segmentation(Method):
         self.shape, self.groups = preset.input_shape, len(preset.organs) + 1
         self.network = _build(Segmenter, preset, self.shape, len(preset.classes))
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Samples) -> dict[str, Tensor]:
         logits = self.network(batch.image)
         with torch.autocast(logits.device.type, enabled=False):
             target = functional.one_hot(batch.classes.flatten(1), logits.shape[1]).mT.float()
             return {"segmentation": share_loss(logits.float().flatten(2).softmax(1), target, batch.known)}
 
-    def draw(self, batch: Batch) -> Drawing:
+    def draw(self, batch: Samples) -> Drawing:
         return Drawing(None, middle(self._labels(batch.image))[:, 0])
 
-    def export(self, folder: Path, examples: Iterable[Batch]) -> dict[str, Any]:
+    def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
         save_graph(self.network, self._labels, {"image": (torch.zeros(1, *self.shape), ())}, folder / "network.onnx")
         return {"codec": "segmenter", "options": {"slab": self.shape[1]}, "thresholds": THRESHOLDS}
 
@@ -171,7 +171,7 @@ class Segmentation(Method):
 METHODS: dict[str, type[Method]] = {"framed": Framed, "paper": Paper, "mae": Autoencoder, "segmenter": Segmentation}
 
 
-def group_target(batch: Batch) -> tuple[Tensor, Tensor]:
+def group_target(batch: Samples) -> tuple[Tensor, Tensor]:
     """The groups to keep, and the image with their pixels alone.
 
     An organ that a case does not label lies somewhere in its background, so the two are kept or dropped together.

@@ -13,8 +13,9 @@ from accelerate import PartialState
 
 from OWTEngine.errors import InputError
 from OWTEngine.training.card import write_card
+from OWTEngine.training.cases import choose_organs, split_cases
 from OWTEngine.training.checkpoint import check_origin, settings
-from OWTEngine.training.data import choose_organs, prepare_split, split_cases
+from OWTEngine.training.data import prepare_split
 from OWTEngine.training.export import export_model
 from OWTEngine.training.fine_tune import start_from_model
 from OWTEngine.training.loop import CHECKPOINT, Loop, own_places

@@ -14,7 +14,7 @@ from OWTEngine.training.cache import Prepared
 from OWTEngine.training.preset import Preset
 
 
-class Batch(NamedTuple):
+class Samples(NamedTuple):
     image: Tensor  # (batch, channels, D, H, W), from 0 to 1
     classes: Tensor  # (batch, D, H, W), indices into Preset.classes
     known: Tensor  # (batch, classes): false where the labels leave a class in the background
@@ -22,12 +22,12 @@ class Batch(NamedTuple):
     seeds: Sequence[int] = ()  # one for each sample, for a method's own draws
 
 
-Sampler = Callable[[int, Sequence[int], torch.device], Batch]  # of a step, places in its batch, and a device
+Sampler = Callable[[int, Sequence[int], torch.device], Samples]  # of a step, places in its batch, and a device
 
 
 def draw_batch(
     cases: Sequence[Prepared], preset: Preset, step: int, places: Sequence[int], device: torch.device
-) -> Batch:
+) -> Samples:
     """The samples at ``places`` in the whole batch of ``step``."""
     seed = preset.schedule.seed
     shape = preset.patches[np.random.default_rng([seed, step]).integers(len(preset.patches))]
@@ -45,7 +45,7 @@ def draw_batch(
         flags = (case.known, select_groups(len(preset.organs) + 1, random))
         samples.append((patch.image[None], patch.classes, *(torch.as_tensor(flag, device=device) for flag in flags)))
     image, classes, known, kept = (torch.stack(column) for column in zip(*samples, strict=True))
-    return Batch(image, classes, known, kept)
+    return Samples(image, classes, known, kept)
 
 
 def select_groups(groups: int, random: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from OWTEngine.training.cache import Prepared
 from OWTEngine.training.preset import Augmentation, Preset
-from OWTEngine.training.samples import Batch, select_groups
+from OWTEngine.training.samples import Samples, select_groups
 
 
 class Slices:
@@ -24,7 +24,7 @@ class Slices:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def __call__(self, step: int, places: Sequence[int], device: torch.device) -> Batch:
+    def __call__(self, step: int, places: Sequence[int], device: torch.device) -> Samples:
         """The samples at ``places`` in the whole batch of ``step``."""
         preset, seed = self._preset, self._preset.schedule.seed
         images = np.zeros((len(places), *preset.input_shape), np.float16)
@@ -48,7 +48,7 @@ class Slices:
             torch.from_numpy(np.asarray(array)).to(device) for array in (images, labels, known, kept)
         )
         image, classes = _augment(image.float(), classes, np.array(changes), preset.augmentation)
-        return Batch(image, classes.long(), flags[0], flags[1], seeds)
+        return Samples(image, classes.long(), flags[0], flags[1], seeds)
 
 
 @lru_cache(maxsize=4)

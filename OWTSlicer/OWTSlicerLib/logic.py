@@ -13,9 +13,9 @@ import slicer
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description, bundled_names, describe
-from OWTEngine.inference.tables import write_measurements
 from OWTEngine.organs import Organ
 from OWTEngine.scans.modality import guess_modality
+from OWTEngine.studies.tables import write_measurements
 from OWTSlicerLib import nodes, segments, settings, views
 from OWTSlicerLib.client import Steps
 from OWTSlicerLib.jobs import Jobs

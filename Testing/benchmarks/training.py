@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 from OWTEngine.cli.train import keep_freed_memory
-from OWTEngine.training.data import make_sampler, prepare_split, split_cases
+from OWTEngine.training.cases import split_cases
+from OWTEngine.training.data import make_sampler, prepare_split
 from OWTEngine.training.preset import load_preset
 from Testing.phantoms import write_phantoms
 

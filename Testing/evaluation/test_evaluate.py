@@ -17,8 +17,8 @@ from OWTEngine.inference import model as models
 from OWTEngine.inference.folder import write_description
 from OWTEngine.inference.layers import Layer
 from OWTEngine.tokens.groups import TokenGroup
+from Testing.datasets.data_sets import save, write_nnunet, write_pictures
 from Testing.phantoms import phantom, write_phantoms
-from Testing.training.data_sets import save, write_nnunet, write_pictures
 
 FIVE = ["liver", "right_kidney", "left_kidney", "spleen", "pancreas"]
 SMALL = {"shape": (8, 48, 48), "spacing": (3.0, 4.0, 4.0)}

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.scans.body import Framing
 from OWTEngine.training.cache import prepare_data_set
-from OWTEngine.training.cases import find_cases
 from OWTEngine.training.preset import load_preset
+from Testing.datasets.data_sets import save, write_nnunet, write_pictures, write_totalsegmentator
 from Testing.phantoms import phantom, write_phantoms
-from Testing.training.data_sets import save, write_nnunet, write_pictures, write_totalsegmentator
 
 
 @pytest.fixture

@@ -3,21 +3,21 @@ import pytest
 import torch
 
 from OWTEngine.errors import InputError
-from OWTEngine.evaluation.perceptual import load_lpips
+from OWTEngine.networks.lpips import load_lpips
 from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.training.losses import share_loss
 from OWTEngine.training.methods import METHODS, group_target
 from OWTEngine.training.optimizers import make_optimizers
 from OWTEngine.training.preset import load_preset
 from OWTEngine.training.prompts import encode_prompts, write_prompts
-from OWTEngine.training.samples import Batch
+from OWTEngine.training.samples import Samples
 from Testing.training.tiny import TEXT_ENCODER, tiny
 
 
 def random_batch(shape, kept, known=(1, 1, 1, 1, 1)):
     torch.manual_seed(0)
     flags = torch.tensor([known] * len(kept)).bool(), torch.tensor(kept).bool()
-    return Batch(torch.rand(len(kept), *shape), torch.randint(5, (len(kept), *shape[1:])), *flags)
+    return Samples(torch.rand(len(kept), *shape), torch.randint(5, (len(kept), *shape[1:])), *flags)
 
 
 def test_the_loss_is_equation_5_on_the_kept_groups_pixels():

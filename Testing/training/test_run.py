@@ -15,15 +15,15 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from OWTEngine.cli import main
+from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.errors import InputError
 from OWTEngine.training import loop
-from OWTEngine.training.cases import find_cases
-from OWTEngine.training.data import choose_organs
+from OWTEngine.training.cases import choose_organs
 from OWTEngine.training.methods import Paper
 from OWTEngine.training.preset import load_preset
 from OWTEngine.training.run import train
+from Testing.datasets.data_sets import write_nnunet
 from Testing.phantoms import write_phantoms
-from Testing.training.data_sets import write_nnunet
 from Testing.training.tiny import RENAMED, arguments, command, tiny, write_names
 
 pytestmark = pytest.mark.usefixtures("no_export")

@@ -9,7 +9,8 @@ import torch
 from scipy.stats import chisquare
 
 from OWTEngine.errors import InputError
-from OWTEngine.training.data import choose_organs, make_sampler, prepare_split, split_cases
+from OWTEngine.training.cases import choose_organs, split_cases
+from OWTEngine.training.data import make_sampler, prepare_split
 from OWTEngine.training.preset import Augmentation
 from OWTEngine.training.samples import select_groups
 from Testing.phantoms import write_phantoms

@@ -17,10 +17,10 @@ from OWTEngine.inference.api import Names, Segmentation, segment
 from OWTEngine.inference.case import ModelLike
 from OWTEngine.inference.folder import bundled_names, describe, digest
 from OWTEngine.inference.model import load_model
-from OWTEngine.inference.tables import write_measurements
 from OWTEngine.scans.find import Source, find_scans
 from OWTEngine.scans.prefetch import prefetch
 from OWTEngine.scans.write import EXTENSIONS
+from OWTEngine.studies.tables import write_measurements
 
 VERSION = 1  # of the records in OUT/.done, which say what each result was made from
 _RECORDS = ".done"

@@ -4,7 +4,7 @@ import pytest
 from OWTEngine.errors import InputError
 
 torch = pytest.importorskip("torch")
-from OWTEngine.evaluation import perceptual  # noqa: E402
+from OWTEngine.networks import lpips as perceptual  # noqa: E402
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from OWTEngine.datasets.layouts import LabelledScan, mask_files
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
 from OWTEngine.scans.formats import extension
@@ -14,7 +15,6 @@ from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.segmentation import read_segments
-from OWTEngine.training.cases import Case, mask_files
 
 _SLACK = 0.1  # voxels by which two grids may differ through rounding
 
@@ -26,7 +26,7 @@ class Labels:
     values: Callable[[], list[int]] | None = None  # all that a label map holds, but for 0
 
 
-def read_labels(case: Case, grid: Grid) -> Labels:
+def read_labels(case: LabelledScan, grid: Grid) -> Labels:
     """The labels of a volume that lies on ``grid``."""
     if case.is_label_map:
         label = read_scan(case.label)
@@ -61,7 +61,7 @@ def read_labels(case: Case, grid: Grid) -> Labels:
     return Labels(grid, union)
 
 
-def read_picture(case: Case, field: Sequence[int] | None = None) -> tuple[np.ndarray, Labels]:
+def read_picture(case: LabelledScan, field: Sequence[int] | None = None) -> tuple[np.ndarray, Labels]:
     """A colour picture as (3, 1, H, W) from 0 to 1, and its labels; both resized to ``field`` if it is given."""
     if not extension(case.label, [".png"]):
         raise InputError(f"{case.label.name} is not a PNG, and JPEG changes label values. Save the labels as PNG.")

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from OWTEngine.datasets.labels import read_labels, read_picture
+from OWTEngine.datasets.layouts import find_cases
+from OWTEngine.datasets.names import match, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.scans.read import read_scan
-from OWTEngine.training.cases import find_cases, organs_of
-from OWTEngine.training.labels import read_labels, read_picture
-from OWTEngine.training.names import match, tidy
+from OWTEngine.training.cases import organs_of
+from Testing.datasets.data_sets import save, write_nnunet, write_totalsegmentator
 from Testing.phantoms import phantom, write_phantoms
-from Testing.training.data_sets import save, write_nnunet, write_totalsegmentator
 
 WANTED = {"liver": [1], "right_kidney": [2], "left_kidney": [3]}
 

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from OWTEngine.datasets import check
+from OWTEngine.datasets.check import check_cases
+from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.errors import InputError
-from OWTEngine.training import check
-from OWTEngine.training.cases import find_cases, organs_of
-from OWTEngine.training.check import check_cases
+from OWTEngine.training.cases import organs_of
+from Testing.datasets.data_sets import save, write_nnunet, write_pictures, write_totalsegmentator
 from Testing.phantoms import phantom, write_phantoms
-from Testing.training.data_sets import save, write_nnunet, write_pictures, write_totalsegmentator
 
 ORGANS = {"liver": [1], "right_kidney": [2], "left_kidney": [3]}
 

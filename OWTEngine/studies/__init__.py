@@ -1,0 +1,1 @@
+"""Work on many scans: batches and their tables."""
