@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from OWTEngine.errors import InputError
-from OWTEngine.organs import BACKGROUND, Organ
+from OWTEngine.organs import BACKGROUND, PAIRS, SPELLINGS, Organ
 
-VERSION = 1
+VERSION = 2
+PRESET = "preset.toml"  # in a model folder: the settings that it was trained with
 BUNDLED = Path(__file__).parent.parent / "bundled"
+_FIELDS_OF_VERSION_1 = {"spleen": 220, "pancreas": 200, "left_kidney": 150, "right_kidney": 150}  # and 280 for the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Description:
     framing: dict[str, Any]
     thresholds: dict[str, float]  # "draw", and the defaults of the "direct" and "indirect" masks
     least_ml: dict[str, float]  # a whole organ that is smaller is not believed
+    field_mm: dict[str, float]  # each organ's search field. Fixed with the model, since libraries hold vectors on it
     unmeasured: list[str]  # organs whose accuracy is unknown
     notice: str  # what users of this model must be told
     graphs: dict[str, str]
@@ -43,23 +47,33 @@ class Description:
         return self.thresholds[method] if given is None else given
 
     def select(self, names: str | Sequence[str]) -> tuple[Organ, ...]:
-        """The groups named in a list or between commas, in the model's order. ``kidneys`` and ``all`` name several."""
-        aliases = {group.name.casefold(): [group] for group in self.groups}
-        kidneys = [organ for organ in self.organs if organ.name in ("left_kidney", "right_kidney")]
-        aliases = {"all": list(self.groups)} | ({"kidneys": kidneys} if kidneys else {}) | aliases
+        """The groups named in a list or between commas, in the model's order. A pair and ``all`` name several."""
+        own = {group.name.casefold(): [group] for group in self.groups}
+        pairs = {pair: [organ for organ in self.organs if organ.name in sides] for pair, sides in PAIRS.items()}
+        aliases = {"all": list(self.groups)} | {pair: sides for pair, sides in pairs.items() if sides} | own
         chosen = set()
         for name in names.split(",") if isinstance(names, str) else names:
             key = name.strip().casefold()
             key = key if key in aliases else key.replace(" ", "_").replace("-", "_")
+            key = key if key in aliases else SPELLINGS.get(key, key)
             if key not in aliases:
                 raise InputError(f"The model {self.name} has no organ {name!r}. Choose from: {', '.join(aliases)}.")
             chosen.update(aliases[key])
         return tuple(group for group in self.groups if group in chosen)
 
+    def trained_labels(self) -> dict[str, list[int]]:
+        """Each organ's label values in the data that the model was trained on. Empty if the folder has no preset."""
+        path = self.folder / PRESET
+        try:
+            return tomllib.loads(path.read_text("utf-8-sig")).get("organs", {}) if path.is_file() else {}
+        except (OSError, ValueError) as error:
+            raise damaged(path) from error
+
 
 def write_description(folder: Path, entries: dict[str, Any]) -> None:
     graphs = {path.name: digest(path.read_bytes()) for path in sorted(folder.glob("*.onnx*"))}
-    text = json.dumps({"version": VERSION, **entries, "graphs": graphs}, indent=1)
+    fields = {name: Organ(name, label).facts.field_mm for label, name in enumerate(entries["organs"], 1)}
+    text = json.dumps({"version": VERSION, "field_mm": fields, **entries, "graphs": graphs}, indent=1)
     (folder / "model.json").write_text(text + "\n", "utf-8")
 
 
@@ -75,8 +89,10 @@ def describe(model: str | Path) -> Description:
     try:
         entries = json.loads((folder / "model.json").read_bytes())
         content = digest(json.dumps(entries, sort_keys=True).encode())
-        if entries.pop("version") > VERSION:
+        if (version := entries.pop("version")) > VERSION:
             raise InputError(f"The model in {folder} was made by a newer OWTEngine. Upgrade OWTEngine to use it.")
+        if version == 1:
+            entries["field_mm"] = {name: _FIELDS_OF_VERSION_1.get(name, 280) for name in entries["organs"]}
         groups = tuple(Organ(name, label) for label, name in enumerate([BACKGROUND, *entries.pop("organs")]))
         return Description(folder=folder, hash=content, groups=groups, **entries)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -18,6 +18,40 @@ def test_organs_are_named_as_people_type_them():
     assert names == ["right_kidney", "left_kidney", "spleen"]
 
 
+def renamed(copy, organs, version):
+    """The model in ``copy`` with other organs, as that version of the format describes it."""
+    entries = json.loads((copy / "model.json").read_text()) | {"organs": organs}
+    for key in ("version", "field_mm"):
+        entries.pop(key, None)
+    if version == 1:
+        (copy / "model.json").write_text(json.dumps({"version": 1, **entries}))
+    else:
+        folder.write_description(copy, entries)
+    return describe(copy)
+
+
+def test_pairs_and_british_spelling_are_understood(copy):
+    model = renamed(copy, ["liver", "esophagus", "right_adrenal", "left_adrenal"], folder.VERSION)
+    assert [organ.label for organ in model.select("adrenals, Oesophagus")] == [2, 3, 4]
+    with pytest.raises(InputError, match="has no organ 'kidneys'"):
+        model.select("kidneys")
+
+
+def test_a_model_keeps_the_search_fields_that_its_libraries_were_made_with(copy):
+    assert renamed(copy, ["spleen", "gallbladder"], 1).field_mm == {"spleen": 220, "gallbladder": 280}
+    assert renamed(copy, ["spleen", "gallbladder"], 2).field_mm == {"spleen": 220, "gallbladder": 130}
+
+
+def test_the_labels_of_the_training_data_come_from_the_preset(copy):
+    (copy / "preset.toml").write_text("[organs]\nkidneys = [2, 3]")
+    assert describe(copy).trained_labels() == {"kidneys": [2, 3]}
+    (copy / "preset.toml").write_text("[organs")
+    with pytest.raises(InputError, match="is damaged"):
+        describe(copy).trained_labels()
+    (copy / "preset.toml").unlink()
+    assert describe(copy).trained_labels() == {}
+
+
 def test_a_copy_has_the_same_hash_whatever_its_line_endings(copy):
     (copy / "model.json").write_bytes((copy / "model.json").read_bytes().replace(b"\n", b"\r\n"))
     assert describe(copy).hash == describe("ct").hash
@@ -31,7 +65,7 @@ def test_a_damaged_model_is_refused(copy, chest, name):
 
 
 def test_a_newer_model_is_refused(copy):
-    (copy / "model.json").write_text(json.dumps({"version": 2}))
+    (copy / "model.json").write_text(json.dumps({"version": folder.VERSION + 1}))
     with pytest.raises(InputError, match="newer"):
         describe(copy)
 
