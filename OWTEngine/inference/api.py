@@ -6,7 +6,8 @@ from pathlib import Path
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
-from OWTEngine.inference.measure import Measurement, measure
+from OWTEngine.inference.measure import Measurement
+from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import write_mask
@@ -40,18 +41,30 @@ def segment(
     mask: str = "direct",
     threshold: float | None = None,
 ) -> Segmentation:
-    """Masks and measurements of the named organs, or of all."""
+    """Masks and measurements of the named organs, or of all.
+
+    ``mask`` is "direct" or "indirect". ``threshold`` lies between 0 and 1; without one, the model's is used.
+    """
     case = scan if isinstance(scan, Case) else open_case(scan, model, background=mask != "direct")
     description = case.model.description
     chosen = description.organs if organs is None else tuple(o for o in description.select(organs) if o.label)
     if not chosen:
         raise InputError("The background has no mask. Name at least one organ.")
-    labels = case.mask(chosen, mask, threshold)
-    return Segmentation(labels, chosen, measure(case, labels, chosen), description.name, case.notes)
+    labels, results = case.segment(chosen, mask, threshold)
+    rows = [_row(case, results[organ]) if organ in results else Measurement.missing(organ) for organ in chosen]
+    return Segmentation(labels, chosen, rows, description.name, case.notes)
+
+
+def _row(case: Case, result: OrganResult) -> Measurement:
+    values = case.scan.voxels[result.box] if case.scan else case.picture([result.organ], result.mask.grid).voxels
+    return Measurement.of(result, values)
 
 
 def reconstruct(scan: ScanLike | Case, organs: Names = None, model: ModelLike = None) -> Scan:
     """The picture that the named token groups draw, or all of them, in the scan's units and on its grid."""
     case = scan if isinstance(scan, Case) else open_case(scan, model)
     description = case.model.description
-    return case.picture(description.groups if organs is None else description.select(organs))
+    groups = description.groups if organs is None else description.select(organs)
+    if description.groups[0] in groups:
+        case.need_background("This reconstruction")
+    return case.picture(groups)

@@ -1,6 +1,6 @@
 """A scan that has been encoded once, and all that can be had from its tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,17 +11,23 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.inference.layers import Layer, compose, main_part, paint
 from OWTEngine.inference.model import Model, load_model, model_of
-from OWTEngine.organs import Organ
-from OWTEngine.scans.body import prepare
+from OWTEngine.inference.quality import judge
+from OWTEngine.inference.result import OrganResult
+from OWTEngine.inference.view import View
+from OWTEngine.organs import BACKGROUND, Organ
+from OWTEngine.scans.body import MARGIN_MM, prepare
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Box, Grid, Scan
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
 ScanLike = str | Path | Scan | Tokens
 ModelLike = str | Path | Model | None
+_Fields = Mapping[Organ, tuple[Box, np.ndarray]]  # on the model's grid; a mask is where its field passes the threshold
+
+_DECODING_NOISE = 0.08  # of the window: a reconstruction's ripples in empty space stay below this
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,33 @@ class Case:
         """What the user should know about the scan and the model."""
         return (*(self.scan.notes if self.scan else ()), *filter(None, [self.model.description.notice]))
 
+    @property
+    def groups(self) -> tuple[Organ, ...]:
+        """The groups that the tokens hold."""
+        return tuple(group for group in self.model.description.groups if group.name in self.tokens.groups)
+
+    def need_background(self, purpose: str) -> None:
+        if BACKGROUND not in self.tokens.groups:
+            raise InputError(
+                f"{purpose} needs the background group, and this case has only organs, as a library's cases do. "
+                "Give the scan itself."
+            )
+
+    @cached_property
+    def view(self) -> View:
+        """What the scan shows. Without the scan, that is read off the reconstruction, or else off the model's grid."""
+        grid = self.tokens.grid
+        pixel_mm = float(grid.spacing[1])
+        if self.scan:
+            return View([self.tokens.scan_grid, grid], self.scan, slack_mm=pixel_mm)
+        if BACKGROUND in self.tokens.groups:
+            low, high = self.tokens.window
+            blank = low + _DECODING_NOISE * (high - low)
+            return View([self.tokens.scan_grid, grid], self.picture(self.groups, grid), blank, pixel_mm)
+        margin = round(MARGIN_MM / pixel_mm)  # by which the model's grid is wider than the body
+        body = grid.crop((grid.whole[0], *(slice(margin, size - margin) for size in grid.shape[1:])))
+        return View([self.tokens.scan_grid, body], None, slack_mm=pixel_mm)
+
     def layer(self, organ: Organ) -> Layer | None:
         """One group decoded alone; None for an organ that was not found."""
         layers = self._decode([organ])
@@ -42,17 +75,19 @@ class Case:
 
     def picture(self, groups: Sequence[Organ], grid: Grid | None = None) -> Scan:
         """The reconstruction of ``groups`` in the scan's units, on the scan's grid unless another is given."""
-        tokens, draw = self.tokens, self.model.description.thresholds["draw"]
+        tokens = self.tokens
+        draw = self.model.description.thresholds["draw"]
         grid = grid or tokens.scan_grid
         first = None
         # The panel redraws on the model's grid at every tick, and most of that picture is background.
         if grid is tokens.grid and self.model.codec.independent and groups and not groups[0].label:
             first = self._background if self.layer(groups[0]) else None
-        return self._result(compose(self._decode(groups), tokens.grid, grid, tokens.window, draw, first), grid)
+        return self._as_scan(compose(self._decode(groups), tokens.grid, grid, tokens.window, draw, first), grid)
 
     @cached_property
     def _background(self) -> np.ndarray:
-        tokens, description = self.tokens, self.model.description
+        tokens = self.tokens
+        description = self.model.description
         layers = self._decode(description.groups[:1])
         return compose(layers, tokens.grid, tokens.grid, tokens.window, description.thresholds["draw"])
 
@@ -61,14 +96,42 @@ class Case:
     ) -> Scan:
         """The organs' labels, on the scan's grid unless another is given."""
         threshold = self.model.description.threshold(method, threshold)
-        usual = (method, threshold) == ("direct", self.model.description.thresholds["direct"])
+        return self._paint(self._fields(organs, method, threshold), threshold, grid)
+
+    def segment(
+        self, organs: Sequence[Organ], method: str = "direct", threshold: float | None = None, grid: Grid | None = None
+    ) -> tuple[Scan, dict[Organ, OrganResult]]:
+        """The same labels as ``mask`` gives, and the result for each organ that has voxels among them."""
+        threshold = self.model.description.threshold(method, threshold)
+        fields = self._fields(organs, method, threshold)
+        labels = self._paint(fields, threshold, grid)
+        results = {}
+        for organ, (box, field) in fields.items():
+            within = labels.grid.box_round(self.tokens.grid.crop(box))
+            if (result := OrganResult.of(organ, labels, self.view, within)) and (layer := self.layer(organ)):
+                quality, mark = judge(self.model, organ, layer.occupancy, field > threshold)
+                results[organ] = replace(result, quality=quality, mark=mark)
+        return labels, results
+
+    def result(self, organ: Organ, grid: Grid | None = None) -> OrganResult | None:
+        """Of one organ's direct mask, on the scan's grid unless another is given; None if it was not found."""
+        return self.segment([organ], grid=grid)[1].get(organ)
+
+    def _fields(self, organs: Sequence[Organ], method: str, threshold: float) -> _Fields:
+        if method == "indirect":
+            self.need_background("The indirect mask")
+        usual = method == "direct" and threshold == self.model.description.thresholds["direct"]
         fields = {}
         for organ in organs:
             if organ.label and (layer := self.outline(organ) if usual else self.layer(organ)):
                 field = layer.occupancy if method == "direct" else self._missing(organ, layer)
-                fields[organ.label] = layer.frame, field if usual else self._without_islands(field, organ, threshold)
+                fields[organ] = layer.box, field if usual else self._without_islands(field, organ, threshold)
+        return fields
+
+    def _paint(self, fields: _Fields, threshold: float, grid: Grid | None) -> Scan:
         grid = grid or self.tokens.scan_grid
-        return self._result(paint(fields, self.tokens.grid, grid, threshold), grid)
+        labels = paint({organ.label: field for organ, field in fields.items()}, self.tokens.grid, grid, threshold)
+        return self._as_scan(labels, grid)
 
     def outline(self, organ: Organ) -> Layer | None:
         """The organ's layer, without the stray islands that its direct mask would have."""
@@ -89,8 +152,9 @@ class Case:
         """The paper's indirect mask: the scan, less the reconstruction of all other groups."""
         if self.scan is None:
             raise InputError("The indirect mask subtracts from the scan. Give the scan itself, or use the direct mask.")
-        tokens, (low, high) = self.tokens, self.tokens.window
-        grid = tokens.grid.crop(layer.frame)
+        tokens = self.tokens
+        low, high = tokens.window
+        grid = tokens.grid.crop(layer.box)
         others = self.picture([group for group in self.model.description.groups if group != organ], grid)
         return resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
 
@@ -98,7 +162,7 @@ class Case:
         kept = {group.name: self.tokens.groups[group.name] for group in groups if group.name in self.tokens.groups}
         return self.model.codec.decode(kept) if kept else []
 
-    def _result(self, voxels: np.ndarray, grid: Grid) -> Scan:
+    def _as_scan(self, voxels: np.ndarray, grid: Grid) -> Scan:
         return Scan(voxels, grid.affine, self.model.description.modality, self.tokens.sources)
 
 

@@ -16,11 +16,15 @@ _FARTHEST_PIECE_MM = 30
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """What the decoder makes of tokens. Both arrays fill ``frame`` on the model's grid, and run from 0 to 1."""
+    """What the decoder makes of tokens. Both arrays fill ``box`` on the model's grid, and run from 0 to 1."""
 
-    frame: Box
+    box: Box
     occupancy: np.ndarray
     texture: np.ndarray
+
+    @property
+    def frame(self) -> Box:
+        return self.box
 
 
 def place(values: np.ndarray, own: Grid, target: Grid, kernel: Kernel = LINEAR) -> tuple[Box, np.ndarray]:
@@ -52,12 +56,12 @@ def compose(
     whole = high - low > 255 and low >= -(2**15) and high < 2**15  # then whole numbers lose nothing that shows
     blank = np.int16(round(low)) if whole else np.float32(low)
     picture = np.full(target.shape, blank) if first is None else first.copy()
-    boxes = [target.box_round(grid.crop(layer.frame)) for layer in layers[first is not None :]]
+    boxes = [target.box_round(grid.crop(layer.box)) for layer in layers[first is not None :]]
     for part in _slabs([box for box in boxes if picture[box].size]):
         slab = target.crop(part)
         total, best, drawn = np.zeros((3, *slab.shape), np.float32)
         for layer in layers:
-            own = grid.crop(layer.frame)
+            own = grid.crop(layer.box)
             box, occupancy = place(layer.occupancy, own, slab)
             if occupancy.size:
                 np.copyto(drawn[box], place(layer.texture, own, slab, SHARP)[1], where=occupancy > best[box])
@@ -90,10 +94,10 @@ def paint(fields: Mapping[int, tuple[Box, np.ndarray]], grid: Grid, target: Grid
     """A label map on ``target``. Each label's field is interpolated before it is cut, which keeps edges smooth."""
     mask = np.zeros(target.shape, np.uint8)
     painted: list[tuple[Box, np.ndarray]] = []
-    for label, (frame, field) in fields.items():
+    for label, (own, field) in fields.items():
         if (tight := bounding_box(field > threshold, 1)) is None:
             continue
-        box, values = place(field[tight], grid.crop(frame).crop(tight), target)
+        box, values = place(field[tight], grid.crop(own).crop(tight), target)
         inside = values > threshold
         for other, rival in painted:
             if common := _overlap(box, other):

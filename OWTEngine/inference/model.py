@@ -21,6 +21,7 @@ class Codec(Protocol):
     """How one family of networks is run. Built from a ``Description``."""
 
     independent: bool  # each group is decoded alone and once, whichever others are kept
+    probabilities: bool  # a layer's occupancy is how sure the model is, so that a mask has a quality
 
     def warm_up(self) -> None:
         """Load the graphs, so that this can overlap with reading a scan."""

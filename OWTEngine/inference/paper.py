@@ -17,6 +17,7 @@ class PaperCodec:
     """A group's values are (slabs, tokens, width). Colour images and their layers are (3, 1, H, W)."""
 
     independent = False
+    probabilities = False  # the decoder draws brightness, which says nothing of certainty
 
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -30,8 +31,8 @@ class PaperCodec:
     def encode(self, image: np.ndarray, background: bool) -> dict[str, TokenGroup]:
         slabs = split_slabs(image, self._description.options["slab"])
         values = np.concatenate([self._graphs.run("encoder", image=slab)[0] for slab in slabs])
-        frame = tuple(slice(0, size) for size in image.shape[-3:])
-        groups = {g.name: TokenGroup.quantize(frame, values[:, g.label]) for g in self._description.groups}
+        box = tuple(slice(0, size) for size in image.shape[-3:])
+        groups = {g.name: TokenGroup.quantize(box, values[:, g.label]) for g in self._description.groups}
         return {name: group for name, group in groups.items() if name == BACKGROUND or self._found(name, group)}
 
     def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
@@ -49,9 +50,10 @@ class PaperCodec:
         return bool(drawn * np.prod(description.framing["spacing"]) / 1000 > description.least_ml.get(name, 0))
 
     def _draw(self, *groups: TokenGroup) -> Layer:
-        frame, values = groups[0].frame, np.stack([group.values for group in groups], 1)
-        depth = frame[0].stop - frame[0].start
-        count = -(-depth // self._description.options["slab"])  # a blend can be a slab short of its frame
+        box = groups[0].box
+        values = np.stack([group.values for group in groups], 1)
+        depth = box[0].stop - box[0].start
+        count = -(-depth // self._description.options["slab"])  # a blend can be a slab short of its box
         slabs = [self._graphs.run("decoder", groups=values[None, min(n, len(values) - 1)])[0] for n in range(count)]
         picture = join_slabs(slabs, depth)
-        return Layer(frame, picture, picture)
+        return Layer(box, picture, picture)

@@ -8,6 +8,8 @@ import numpy as np
 from OWTEngine.inference.folder import Description, damaged, digest
 
 _PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")  # all run on this machine
+# An operator that only 8-bit graphs name. Their ranges were set for the CPU's integer kernels, which a GPU lacks.
+_EIGHT_BIT = b"QuantizeLinear"
 
 
 class Graphs:
@@ -46,7 +48,8 @@ def _session(content: bytes) -> Any:
     options.intra_op_num_threads = _threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
     options.enable_mem_pattern = False  # no two scans have one shape
-    providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+    available = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+    providers = ["CPUExecutionProvider"] if _EIGHT_BIT in content else available
     return onnxruntime.InferenceSession(content, options, providers=providers)
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from OWTEngine.errors import InputError
+
 Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
 
 
@@ -22,6 +24,15 @@ class Grid:
         return np.linalg.norm(self.affine[:3, :3], axis=0)[::-1]
 
     @property
+    def steps(self) -> np.ndarray:
+        """Three rows: a step along k, along j and along i, in RAS millimetres."""
+        return self.affine[:3, 2::-1].T
+
+    @property
+    def whole(self) -> Box:
+        return tuple(slice(0, size) for size in self.shape)
+
+    @property
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
@@ -34,6 +45,11 @@ class Grid:
     def corners(self, margin: float = 0.0) -> np.ndarray:
         """RAS positions of the eight corner voxels, moved outwards by ``margin`` voxels."""
         return self.to_ras(np.array(list(product(*[(-margin, n - 1 + margin) for n in self.shape]))))
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both have the same voxels, to within what file headers round away: a twentieth of one."""
+        slack = self.spacing.min() / 20
+        return self.shape == other.shape and np.allclose(self.corners(0.5), other.corners(0.5), rtol=0, atol=slack)
 
     def crop(self, box: Box) -> "Grid":
         affine = self.affine.copy()
@@ -53,10 +69,27 @@ class Scan:
     """A 3D array indexed (k, j, i): a scan in its own units, a reconstruction or a mask."""
 
     voxels: np.ndarray
-    affine: np.ndarray
+    affine: np.ndarray  # takes (i, j, k, 1) to RAS millimetres
     modality: str | None = None  # the DICOM code ("CT", "MR", "PT"), where the file states one
     sources: tuple[Path, ...] = ()  # the files that it was read from
     notes: tuple[str, ...] = ()  # what the user should know about the reading, as sentences
+
+    def __post_init__(self) -> None:
+        voxels = self.voxels
+        affine = self.affine
+        if not isinstance(voxels, np.ndarray) or voxels.dtype.kind not in "biuf":
+            raise InputError("A scan's voxels are not an array of real numbers. Give a numpy array.")
+        if voxels.ndim != 3 or not voxels.size:
+            raise InputError(f"A scan's voxels have the shape {voxels.shape}. Give a 3D array, indexed (k, j, i).")
+        if not isinstance(affine, np.ndarray) or affine.shape != (4, 4) or affine.dtype.kind not in "iuf":
+            raise InputError("A scan's affine is not a 4 x 4 numpy array. Give the one from (i, j, k, 1) to RAS.")
+        if not np.isfinite(affine).all() or np.abs(affine[3] - (0, 0, 0, 1)).max() > 1e-6 or not self.grid.voxel_ml:
+            raise InputError(
+                "A scan's affine does not place its voxels in space. "
+                "Give finite numbers, three independent axes and a last row of 0, 0, 0, 1."
+            )
+        if not isinstance(self.modality, str | None):
+            raise InputError('A scan\'s modality is not text. Give "CT", "MR" or None.')
 
     @property
     def grid(self) -> Grid:

@@ -8,7 +8,7 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
-from OWTEngine.inference.layers import Layer, compose, main_part
+from OWTEngine.inference.layers import Layer, compose
 from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
@@ -23,7 +23,7 @@ class Blend:
     """Decodes both cases once, so that a picture at each new weight is quick.
 
     Averaged tokens draw one outline or the other where the two disagree, at half brightness. Here the two groups are
-    decoded into one frame, and the mix is of the distance to each surface and of the texture within it.
+    decoded onto one grid, and the mix is of the distance to each surface and of the texture within it.
     """
 
     def __init__(self, first: Case, second: Case, organs: str | Sequence[str]) -> None:
@@ -38,8 +38,10 @@ class Blend:
     def picture(self, weight: float = 0.5, grid: Grid | None = None) -> Scan:
         """From the first case at 0 to the second at 1, in the first scan's units and on its grid, or on ``grid``."""
         check_weight(weight)
-        tokens, description = self._first.tokens, self._first.model.description
-        grid, draw = grid or tokens.scan_grid, description.thresholds["draw"]
+        tokens = self._first.tokens
+        description = self._first.model.description
+        grid = grid or tokens.scan_grid
+        draw = description.thresholds["draw"]
         pictures = (compose([pair.layer(weight)], pair.grid(weight), grid, tokens.window, draw) for pair in self._pairs)
         return Scan(reduce(np.maximum, pictures), grid.affine, description.modality, tokens.sources)
 
@@ -70,7 +72,8 @@ def _common(first: Case, second: Case, names: str | Sequence[str]) -> list[Organ
         raise InputError("A CT cannot be blended with an MR. Give two scans of one modality.")
     if first.tokens.model != second.tokens.model:
         raise InputError("These cases were encoded by different models. Give the scans, or encode both with one model.")
-    ours, theirs = signatures_of(first, names, "the first scan"), signatures_of(second, names, "the second scan")
+    ours = signatures_of(first, names, "the first scan")
+    theirs = signatures_of(second, names, "the second scan")
     if organs := [organ for organ in ours if organ in theirs]:
         return organs
     raise InputError("The two scans show no organ in common. Give two scans of one region.")
@@ -86,14 +89,15 @@ class _Shape:
 
     @classmethod
     def of(cls, case: Case, organ: Organ) -> "_Shape":
-        layer = case.layer(organ)
+        layer = case.outline(organ)
         assert layer
-        inside = layer.occupancy > case.model.description.thresholds["direct"]
-        main = main_part(inside, case.tokens.grid.spacing, organ.single)  # the paper's models draw stray islands
-        layer, points = replace(layer, occupancy=layer.occupancy * (main == inside)), np.argwhere(main)
-        centre, spread = points.mean(0), np.maximum(points.std(0), 0.5)
-        ends = (np.array([points.min(0), points.max(0)]) - centre) / spread
-        return cls(layer, case.tokens.grid.crop(layer.frame), centre, spread, ends)
+        grid = case.tokens.grid.crop(layer.box)
+        result = case.result(organ, grid)
+        assert result
+        first, last = np.transpose([(side.start, side.stop - 1) for side in result.box])
+        centre = first + result.centre
+        spread = np.maximum(result.spread, 0.5)
+        return cls(layer, grid, centre, spread, (np.array([first, last]) - centre) / spread)
 
 
 class _Pair:
@@ -105,7 +109,9 @@ class _Pair:
         stop = np.ceil(np.maximum(ours.ends[1], theirs.ends[1]) * ours.spread + ours.centre) + _MARGIN + 1
         self._size = tuple(int(size) for size in stop - self._start)
         thresholds = first.model.description.thresholds
-        self._draw, self._edge, self._voxel = thresholds["draw"], thresholds["direct"], float(ours.grid.spacing.max())
+        self._draw = thresholds["draw"]
+        self._edge = thresholds["direct"]
+        self._voxel = float(ours.grid.spacing.max())
         self._fields = [self._decoded(shape, self._lattice(shape, shape.spread)) for shape in self._shapes]
 
     def grid(self, weight: float) -> Grid:
@@ -115,15 +121,16 @@ class _Pair:
     def layer(self, weight: float) -> Layer:
         (depth, trust, mean, detail), (other_depth, other_trust, other_mean, other_detail) = self._fields
         occupancy = np.clip(self._draw + ((1 - weight) * depth + weight * other_depth) / self._voxel, 0, 1)
-        share = weight * other_trust
-        share /= share + (1 - weight) * trust
-        texture = detail + share * (other_detail - detail) + (mean + weight * (other_mean - mean))
+        mix = weight * other_trust
+        mix /= mix + (1 - weight) * trust
+        texture = detail + mix * (other_detail - detail) + (mean + weight * (other_mean - mean))
         return Layer(tuple(slice(0, size) for size in self._size), occupancy, texture)
 
     def _lattice(self, shape: _Shape, spread: np.ndarray) -> Grid:
         """The common voxels, laid over an organ of this spread at ``shape``'s centre."""
         ours = self._shapes[0]
-        steps, mapping = spread / ours.spread, np.eye(4)
+        steps = spread / ours.spread
+        mapping = np.eye(4)
         mapping[:3, :3] = np.diag(steps[::-1])
         mapping[:3, 3] = (shape.centre + (self._start - ours.centre) * steps)[::-1]
         return Grid(self._size, shape.grid.affine @ mapping)

@@ -2,7 +2,7 @@
 
 The lattice is a stack of axial levels. A level holds the lowest cosine frequencies of the organ's outline and texture
 about that level's own centre, and where that centre is. So a level means the same whether or not the scan shows the
-rest of the organ.
+rest of the organ. Its axes are those of the model's grid, which follow the body however it lies in the scan.
 """
 
 from dataclasses import dataclass
@@ -11,17 +11,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.measure import cuts
+from OWTEngine.inference.result import centre_of
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import bounding_box
+from OWTEngine.scans.scan import bounding_box, sides_along
 
 LEVELS = 16
 STEPS = 3  # a query is sampled this many times a level, so that it can slide along a stored organ
-_FIELD_MM = {"liver": 280, "spleen": 220, "pancreas": 200, "left_kidney": 150, "right_kidney": 150}
-_OTHER_FIELD_MM = 280
 _FREQUENCIES = 8
 _RADII = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES)))
-_OUTLINE, _TEXTURE = _RADII < 7.3, _RADII < 4.1
+_OUTLINE = _RADII < 7.3  # the frequencies that are kept. Libraries hold vectors made with these and the two weights
+_TEXTURE = _RADII < 4.1
 _TEXTURE_WEIGHT = 1.5
 _LEAN = 4.0  # the weight of a level's centre, measured in fields
 
@@ -46,8 +45,7 @@ _known: WeakKeyDictionary[Case, dict[Organ, Signature | None]] = WeakKeyDictiona
 
 
 def field_mm(organ: Organ) -> float:
-    """The side of the cube that the lattice fills."""
-    return _FIELD_MM.get(organ.name, _OTHER_FIELD_MM)
+    return organ.facts.field_mm
 
 
 def signature_of(case: Case, organ: Organ) -> Signature | None:
@@ -60,44 +58,37 @@ def signature_of(case: Case, organ: Organ) -> Signature | None:
 
 def _signature(case: Case, organ: Organ) -> Signature | None:
     layer = case.outline(organ)
-    if layer is None:
+    result = case.result(organ)
+    if layer is None or result is None:
         return None
     threshold = case.model.description.thresholds["direct"]
-    inside = layer.occupancy > threshold
-    if (box := bounding_box(inside, 1)) is None:
-        return None
-    grid, field = case.tokens.grid.crop(layer.frame).crop(box), field_mm(organ)
+    box = bounding_box(layer.occupancy > threshold, 1)
+    assert box
+    grid = case.tokens.grid.crop(layer.box).crop(box)
+    voxel = grid.spacing / case.model.description.field_mm[organ.name]  # lengths from here on are in fields
     outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1)
     shadow = outline.sum(0)
-    middle = _centre(outline.sum((1, 2))), _centre(shadow.sum(1)), _centre(shadow.sum(0))
+    middle = [centre_of(profile) for profile in (outline.sum((1, 2)), shadow.sum(1), shadow.sum(0))]
     heights, *across = (
-        ((np.arange(size) - centre) * mm / field).astype(np.float32)
-        for size, centre, mm in zip(grid.shape, middle, grid.spacing, strict=True)
+        ((np.arange(size) - centre) * step).astype(np.float32)
+        for size, centre, step in zip(grid.shape, middle, voxel, strict=True)
     )
-    cut = cuts(case, layer)
-    centre_ras = grid.to_ras(np.array(middle))
-    view = [(cut.get(side, far) - centre_ras[2]) / field for side, far in (("bottom", -np.inf), ("top", np.inf))]
+    bottom, top = (
+        (np.rint(grid.to_index(result.cuts[side])[0]) - middle[0]) * voxel[0] if side in result.cuts else far
+        for side, far in zip(sides_along(grid.steps[0]), (-np.inf, np.inf), strict=True)
+    )
 
-    weights, seen = _level_weights(heights, grid.spacing[0] / field, *view)
+    weights, seen = _level_weights(heights, voxel[0], bottom, top)
     outline, texture = (np.tensordot(weights, part, 1) for part in (outline, outline * (layer.texture[box] - 0.5)))
     mass = outline.sum((1, 2)) + 1e-6
     centres = [outline.sum(axis) @ places / mass for axis, places in zip((2, 1), across, strict=True)]
     rows, columns = (
-        _cosines(places - centre[:, None]) * np.float32(mm / field)
-        for places, centre, mm in zip(across, centres, grid.spacing[1:], strict=True)
+        _cosines(places - centre[:, None]) * np.float32(step)
+        for places, centre, step in zip(across, centres, voxel[1:], strict=True)
     )
     outline, texture = (rows @ part @ columns.swapaxes(1, 2) for part in (outline, texture))
     parts = outline[:, _OUTLINE], _TEXTURE_WEIGHT * texture[:, _TEXTURE], _LEAN * np.transpose(centres), seen
-    return Signature(
-        np.column_stack(parts).astype(np.float32),
-        round(np.count_nonzero(inside) * grid.voxel_ml, 1),
-        tuple(centre_ras.round(1).tolist()),
-        tuple(cut),
-    )
-
-
-def _centre(profile: np.ndarray) -> float:
-    return float(profile @ np.arange(len(profile)) / profile.sum())
+    return Signature(np.column_stack(parts).astype(np.float32), result.volume_ml, result.centre_ras, tuple(result.cuts))
 
 
 def _level_weights(heights: np.ndarray, gap: float, bottom: float, top: float) -> tuple[np.ndarray, np.ndarray]:

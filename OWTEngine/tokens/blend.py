@@ -14,21 +14,22 @@ def check_weight(weight: float) -> None:
 
 
 def average(first: TokenGroup, second: TokenGroup, weight: float) -> TokenGroup:
-    """``1 - weight`` of the first and ``weight`` of the second, in a frame of a size between theirs, about the first's.
+    """``1 - weight`` of the first and ``weight`` of the second, in a box of a size between theirs, about the first's.
 
     Both groups come from one model. Their slices or slabs are stretched to one number.
     """
     check_weight(weight)
-    frame = []
-    for ours, theirs, multiple in zip(first.frame, second.frame, (1, 2, 2), strict=True):
-        own, other = ours.stop - ours.start, theirs.stop - theirs.start
+    box = []
+    for ours, theirs, multiple in zip(first.box, second.box, (1, 2, 2), strict=True):
+        own = ours.stop - ours.start
+        other = theirs.stop - theirs.start
         size = own + multiple * round(weight * (other - own) / multiple)  # decoders work at half size in plane
         start = ours.start + (own - size) // 2
-        frame.append(slice(start, start + size))
-    slab = math.ceil((first.frame[0].stop - first.frame[0].start) / len(first.levels))
-    count = math.ceil((frame[0].stop - frame[0].start) / slab)
+        box.append(slice(start, start + size))
+    slab = math.ceil((first.box[0].stop - first.box[0].start) / len(first.levels))
+    count = math.ceil((box[0].stop - box[0].start) / slab)
     values = (1 - weight) * _stretch(first.values, count) + weight * _stretch(second.values, count)
-    return TokenGroup.quantize(tuple(frame), values)
+    return TokenGroup.quantize(tuple(box), values)
 
 
 def _stretch(values: np.ndarray, count: int) -> np.ndarray:

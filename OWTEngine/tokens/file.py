@@ -37,7 +37,7 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
         "grid": _describe(tokens.grid),
         "scan_grid": _describe(tokens.scan_grid),
         "groups": [
-            {"name": name, "frame": [(s.start, s.stop) for s in g.frame], "shape": g.levels.shape, "step": g.step}
+            {"name": name, "frame": [(s.start, s.stop) for s in g.box], "shape": g.levels.shape, "step": g.step}
             for name, g in tokens.groups.items()
         ],
     }
@@ -54,12 +54,13 @@ def load_tokens(path: str | Path) -> Tokens:
             header = json.loads(file.readline(2**20))
             if header["version"] > VERSION:
                 raise InputError(f"{path} was written by a newer OWTEngine. Upgrade OWTEngine to open it.")
-            grid, groups = _grid(header["grid"]), {}
+            grid = _grid(header["grid"])
+            groups = {}
             for entry in header["groups"]:
                 levels = np.frombuffer(file.read(2 * _count(entry["shape"])), "<i2").reshape(entry["shape"])
-                frame = tuple(slice(start, stop) for start, stop in entry["frame"])
-                _count(grid.crop(frame).shape)
-                groups[entry["name"]] = TokenGroup(frame, levels, entry["step"])
+                box = tuple(slice(start, stop) for start, stop in entry["frame"])
+                _count(grid.crop(box).shape)
+                groups[entry["name"]] = TokenGroup(box, levels, entry["step"])
             file.read(1)  # reaching the end verifies the checksum
             low, high = header["window"]
             return Tokens(groups, grid, _grid(header["scan_grid"]), (low, high), header["model"], (Path(path),))

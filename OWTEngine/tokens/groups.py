@@ -13,15 +13,19 @@ from OWTEngine.scans.scan import Box, Grid
 class TokenGroup:
     """One organ, or the background. Values are whole multiples of ``step``, so a file holds them exactly."""
 
-    frame: Box  # where the group lies on the model's grid
+    box: Box  # where the group lies on the model's grid
     levels: np.ndarray  # int16 (slices or slabs, *tokens, width)
     step: float
 
+    @property
+    def frame(self) -> Box:
+        return self.box
+
     @classmethod
-    def quantize(cls, frame: Box, values: np.ndarray, step: float = 0.0) -> "TokenGroup":
+    def quantize(cls, box: Box, values: np.ndarray, step: float = 0.0) -> "TokenGroup":
         """Round to ``step``, or as finely as 16 bits allow."""
         step = max(step, float(max(values.max(), -values.min())) / 32767, 1e-12)
-        return cls(frame, np.rint(values * np.float32(1 / step)).astype(np.int16), step)
+        return cls(box, np.rint(values * np.float32(1 / step)).astype(np.int16), step)
 
     @property
     def values(self) -> np.ndarray:
@@ -33,7 +37,7 @@ class Tokens:
     """All that is kept of a scan. An organ that was not found has no group."""
 
     groups: Mapping[str, TokenGroup]
-    grid: Grid  # the model's: k runs to the head, j to the back, i to the patient's left
+    grid: Grid  # the model's: k runs to the head, j to the back, i to the left, however the body lies in RAS
     scan_grid: Grid
     window: tuple[float, float]  # the scan's values that a decoder's 0 and 1 stand for
     model: str  # content hash

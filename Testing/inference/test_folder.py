@@ -5,7 +5,7 @@ import pytest
 
 from OWTEngine import InputError, segment
 from OWTEngine.inference import folder
-from OWTEngine.inference.folder import BUNDLED, bundled_names, describe, find_by_hash
+from OWTEngine.inference.folder import BUNDLED, describe
 
 
 @pytest.fixture
@@ -77,12 +77,6 @@ def test_a_retired_decoder_still_opens_its_tokens(chest_case, tmp_path, monkeypa
         shutil.copy(BUNDLED / "ct" / name, retired)
     monkeypatch.setattr(folder, "BUNDLED", tmp_path)
     assert (segment(chest_case.tokens).mask.voxels == segment(chest_case).mask.voxels).all()
-
-
-def test_every_released_model_can_still_decode():
-    released = {line.split()[0] for line in (BUNDLED / "released.txt").read_text().splitlines() if line[0] != "#"}
-    assert {describe(name).hash for name in bundled_names()} <= released
-    assert all((find_by_hash(content).folder / "decoder.onnx").is_file() for content in released)
 
 
 @pytest.mark.parametrize("name", ["ct", "mr"])

@@ -24,7 +24,9 @@ def drawing(picture):
     frame = tuple(slice(0, size) for size in GRID.shape)
     description = replace(describe("ct"), thresholds={"draw": 0.02, "direct": 0.15, "indirect": 0.15})
     layer = Layer(frame, *[picture.astype(np.float32)] * 2)
-    model = SimpleNamespace(description=description, codec=SimpleNamespace(decode=lambda groups: [layer]))
+    model = SimpleNamespace(
+        description=description, codec=SimpleNamespace(decode=lambda groups: [layer], probabilities=False)
+    )
     return Case(model, Tokens({"liver": TokenGroup(frame, np.zeros(1), 1)}, GRID, GRID, (0, 1), "paper"))
 
 

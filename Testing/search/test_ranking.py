@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from OWTEngine.inference.case import Case
+from OWTEngine.inference.folder import describe
 from OWTEngine.inference.layers import Layer
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Grid
@@ -26,7 +27,7 @@ def organ(radii=(70, 50, 80), lean=0.3, at=(0, 0, 0), view=(-120, 120), grey=0.5
     grid = Grid(occupancy.shape, np.diag([-spacing[2], -spacing[1], spacing[0], 1.0]))
     layer = Layer(tuple(slice(0, size) for size in grid.shape), occupancy, texture)
     model = SimpleNamespace(
-        description=SimpleNamespace(thresholds={"direct": 0.5}), codec=SimpleNamespace(decode=lambda groups: [layer])
+        description=describe("ct"), codec=SimpleNamespace(decode=lambda groups: [layer], probabilities=False)
     )
     return signature_of(Case(model, Tokens({"liver": None}, grid, grid, (0, 1), "")), LIVER)
 

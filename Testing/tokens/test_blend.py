@@ -17,13 +17,13 @@ FIRST, SECOND = ramp((10, 20, 20), (10, 20, 40), 10, 1), ramp((50, 0, 6), (20, 4
 def test_the_ends_are_the_groups_themselves():
     for weight, group in enumerate((FIRST, SECOND)):
         assert np.allclose(average(FIRST, SECOND, weight).values, group.values, atol=1e-3)
-    assert average(FIRST, SECOND, 0).frame == FIRST.frame
+    assert average(FIRST, SECOND, 0).box == FIRST.box
 
 
 def test_the_frame_has_a_size_between_and_the_first_ones_centre():
     mixed = average(FIRST, SECOND, 0.5)
-    assert [side.stop - side.start for side in mixed.frame] == [15, 32, 30]
-    assert [(side.stop + side.start) / 2 for side in mixed.frame] == pytest.approx([15, 30, 40], abs=0.5)
+    assert [side.stop - side.start for side in mixed.box] == [15, 32, 30]
+    assert [(side.stop + side.start) / 2 for side in mixed.box] == pytest.approx([15, 30, 40], abs=0.5)
     assert np.allclose(mixed.values[:, 0, 0], np.linspace(0, 2, 15), atol=0.03)
 
 
