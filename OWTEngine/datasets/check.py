@@ -14,7 +14,7 @@ from tqdm.contrib.concurrent import thread_map
 
 from OWTEngine.datasets.labels import read_labels, read_picture
 from OWTEngine.datasets.layouts import LabelledScan, named_organs
-from OWTEngine.datasets.names import Organs, lesions, match
+from OWTEngine.datasets.names import Numbering, lesions, match
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
 from OWTEngine.scans.modality import guess_modality
@@ -22,24 +22,26 @@ from OWTEngine.scans.read import read_scan
 
 VERSION = 1
 _THREADS = 4  # each holds a whole scan
+_VALUES_SHOWN = 8  # in a message: a scan given as labels holds thousands
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
-class _Facts:
+class _Contents:
     modality: str
     fingerprint: str
     values: list[int]  # the label values that it holds
 
 
 def for_each(function: Callable[[LabelledScan], _Result], cases: Sequence[LabelledScan], title: str) -> list[_Result]:
+    """Map in a few threads, with a progress bar under ``title``."""
     threads = min(_THREADS, os.cpu_count() or 1)
     return thread_map(function, cases, max_workers=threads, desc=title, unit="case", disable=None)
 
 
 def check_cases(
     cases: Sequence[LabelledScan],
-    organs: Organs,
+    organs: Numbering,
     modalities: Sequence[str] = (),
     held_out: Sequence[LabelledScan] = (),
     cache: Path | None = None,
@@ -53,68 +55,78 @@ def check_cases(
     everything = [*cases, *held_out]
     expected = modalities[0] if modalities else None
     results = for_each(lambda case: _inspect(case, organs, expected, cache), everything, "Checking")
-    sets = list(dict.fromkeys(case.data_set for case in everything))
-    titles = [f"{case.name} in {case.data_set}" if len(sets) > 1 else case.name for case in everything]
+    data_sets = list(dict.fromkeys(case.data_set for case in everything))
+    titles = [f"{case.name} in {case.data_set}" if len(data_sets) > 1 else case.name for case in everything]
     faults = {n: [result] for n, result in enumerate(results) if isinstance(result, str)}
-    read = {n: result for n, result in enumerate(results) if isinstance(result, _Facts)}
-    notes, general = [], []
-    for data_set in sets:
-        members = [(n, everything[n], facts) for n, facts in read.items() if everything[n].data_set == data_set]
-        counts = Counter(value for _, _, facts in members for value in facts.values)
-        for n, case, facts in members:
-            for fault in _faults(case, facts, organs, modalities, counts, len(members)):
+    read = {n: result for n, result in enumerate(results) if isinstance(result, _Contents)}
+    notes = []
+    data_set_faults = []
+    for data_set in data_sets:
+        members = {n: (everything[n], contents) for n, contents in read.items() if everything[n].data_set == data_set}
+        counts = Counter(value for _, contents in members.values() for value in contents.values)
+        for n, (case, contents) in members.items():
+            for fault in _faults(case, contents, organs, modalities, counts, len(members)):
                 faults.setdefault(n, []).append(fault)
-        found, remarks = _coverage([member[1:] for member in members], organs)
+        labels_any, remarks = _coverage(members.values(), organs)
         notes += [f"{data_set}: {remark}" for remark in remarks]
-        if members and organs and not found:
-            own = ", ".join(named_organs([case for _, case, _ in members])) or f"the values {sorted(counts)}"
-            general.append(
+        if members and organs and not labels_any:
+            own = ", ".join(named_organs([everything[n] for n in members])) or f"the values {sorted(counts)}"
+            data_set_faults.append(
                 f"{data_set} labels none of {', '.join(organs)}. It has {own}. Make the names or values agree."
             )
     firsts: dict[str, int] = {}
-    for n, facts in read.items():
-        if (first := firsts.setdefault(facts.fingerprint, n)) < len(cases) <= n:
+    for n, contents in read.items():
+        first = firsts.setdefault(contents.fingerprint, n)
+        if first < len(cases) <= n:
             faults.setdefault(n, []).append(f"It is held out, but is the same scan as {titles[first]}. Remove one.")
         elif first != n:
             notes.append(f"{titles[n]} is the same scan as {titles[first]}.")
-    if faults or general:
+    if faults or data_set_faults:
         lines = [f"[{titles[n]}] {' '.join(faults[n])}" for n in sorted(faults)]
         heading = [f"{len(faults)} of {len(everything)} cases cannot be used."] if faults else []
-        raise InputError("\n".join([*heading, *lines, *general]))
+        raise InputError("\n".join([*heading, *lines, *data_set_faults]))
     return notes
 
 
 def _faults(
-    case: LabelledScan, facts: _Facts, organs: Organs, modalities: Collection[str], counts: Counter[int], total: int
+    case: LabelledScan,
+    contents: _Contents,
+    organs: Numbering,
+    modalities: Collection[str],
+    counts: Counter[int],
+    total: int,
 ) -> Iterator[str]:
-    if modalities and facts.modality not in modalities:
-        yield f"It reads as {facts.modality}. Give {' or '.join(modalities)}."
+    """``counts`` says how many of the data set's ``total`` cases hold each label value."""
+    if modalities and contents.modality not in modalities:
+        yield f"It reads as {contents.modality}. Give {' or '.join(modalities)}."
     listed = {value for values in (organs if case.organs is None else case.organs).values() for value in values}
-    unknown = [value for value in facts.values if value not in listed]
+    unknown = [value for value in contents.values if value not in listed]
     if case.organs is None:
         # Data sets label more than is wanted. What most cases hold, or what continues the numbering, is no slip.
         usual = {0, *counts, *listed}
         unknown = [v for v in unknown if 2 * counts[v] < total or (counts[v] < total and v - 1 not in usual) or v < 0]
-        if not facts.values:
+        if not contents.values:
             yield "Its labels are empty. Label it, or remove it. If no organ is in view, add a dataset.json."
     elif not case.organs:
         yield f"{case.label.name} holds no masks. Add them, or remove the case."
-    elif set(case.organs.get("ignore", ())) & set(facts.values):
+    elif set(case.organs.get("ignore", ())) & set(contents.values):
         yield "It is labelled in part, with nnU-Net's ignore label. Complete it, or remove it."
     if unknown:
-        shown = ", ".join(map(str, unknown[:8])) + (" and more" if len(unknown) > 8 else "")
+        shown = ", ".join(map(str, unknown[:_VALUES_SHOWN])) + (" and more" if unknown[_VALUES_SHOWN:] else "")
         yield f"It holds unknown label values: {shown}. Correct them, or name every value in a dataset.json."
 
 
-def _coverage(members: Sequence[tuple[LabelledScan, _Facts]], organs: Organs) -> tuple[bool, list[str]]:
+def _coverage(members: Collection[tuple[LabelledScan, _Contents]], organs: Numbering) -> tuple[bool, list[str]]:
     """Whether a data set labels any wanted organ, and remarks on those that some or all of its cases lack."""
-    empty, unnamed, filled = defaultdict(list), defaultdict(list), set()
-    for case, facts in members:
+    empty = defaultdict(list)
+    unnamed = defaultdict(list)
+    filled = set()
+    for case, contents in members:
         matched = match(organs, case.organs)
         for organ in organs:
             if organ not in matched:
                 unnamed[organ].append(case.name)
-            elif set(matched[organ]) & set(facts.values):
+            elif set(matched[organ]) & set(contents.values):
                 filled.add(organ)
             else:
                 empty[organ].append(case.name)
@@ -135,8 +147,8 @@ def _coverage(members: Sequence[tuple[LabelledScan, _Facts]], organs: Organs) ->
     return bool(filled), remarks
 
 
-def _inspect(case: LabelledScan, organs: Organs, expected: str | None, cache: Path | None) -> _Facts | str:
-    """The facts, or why the case cannot be read."""
+def _inspect(case: LabelledScan, organs: Numbering, expected: str | None, cache: Path | None) -> _Contents | str:
+    """What the case holds, or why it cannot be read."""
     for kind, path in (("labels", case.label), ("scan", case.image)):
         if not path.exists():
             return f"It has no {kind}. Add {path}, or remove the case."
@@ -144,26 +156,29 @@ def _inspect(case: LabelledScan, organs: Organs, expected: str | None, cache: Pa
     name = hashlib.sha256(repr((VERSION, case.stamp(), wanted, expected)).encode()).hexdigest()[:20]
     stored = cache / f"{name}-check.json" if cache else None
     if stored and stored.exists():
-        return _Facts(**json.loads(stored.read_bytes()))
+        return _Contents(**json.loads(stored.read_bytes()))
     try:
-        facts = _read_facts(case, wanted, expected)
+        contents = _read_contents(case, wanted, expected)
     except InputError as error:
         return str(error)
     if stored:
         with atomic(stored) as scratch:
-            scratch.write_text(json.dumps(asdict(facts)))
-    return facts
+            scratch.write_text(json.dumps(asdict(contents)))
+    return contents
 
 
-def _read_facts(case: LabelledScan, wanted: list[int], expected: str | None) -> _Facts:
+def _read_contents(case: LabelledScan, wanted: list[int], expected: str | None) -> _Contents:
     if case.is_picture:
         voxels, labels = read_picture(case)
-        modality, content = "RGB", voxels.tobytes()
+        modality = "RGB"
+        identity = voxels.tobytes()
     else:
         scan = read_scan(case.image)
-        labels, modality, content = read_labels(case, scan.grid), guess_modality(scan, expected), _profiles(scan.voxels)
+        labels = read_labels(case, scan.grid)
+        modality = guess_modality(scan, expected)
+        identity = _profiles(scan.voxels)
     values = labels.values() if labels.values else [value for value in wanted if labels.mask([value]).any()]
-    return _Facts(modality, hashlib.sha256(content).hexdigest(), values)
+    return _Contents(modality, hashlib.sha256(identity).hexdigest(), values)
 
 
 def _profiles(voxels: np.ndarray) -> bytes:

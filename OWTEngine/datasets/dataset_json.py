@@ -9,11 +9,12 @@ from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
 
 _EXAMPLE = '"labels": {"background": 0, "liver": 1, "kidneys": [2, 3]}'
+_MOST_DIGITS = 5  # label maps have 16 bits at most
 
 
 @dataclass(frozen=True)
 class DatasetJson:
-    organs: dict[str, list[int]]
+    organs: dict[str, list[int]]  # each name's label values, without the background
     channel: int  # the one that is read: the CT, or else the first
 
 
@@ -37,7 +38,7 @@ def read_dataset_json(path: Path) -> DatasetJson:
         if name.strip().isdecimal() and isinstance(value, str):  # the Decathlon's and nnU-Net 1's way round
             name, value = value, name
         texts = [str(one).strip().removesuffix(".0") for one in (value if isinstance(value, list) else [value])]
-        if not texts or not all(text.isdecimal() and len(text) < 6 for text in texts) or not name.strip():
+        if not texts or not all(text.isdecimal() and len(text) <= _MOST_DIGITS for text in texts) or not name.strip():
             raise InputError(f"{path} gives {name!r} the value {value!r}. Give whole numbers, as in {_EXAMPLE}.")
         if values := [int(text) for text in texts if int(text)]:
             organs.setdefault(name.strip(), []).extend(values)

@@ -17,6 +17,8 @@ from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.segmentation import read_segments
 
 _SLACK = 0.1  # voxels by which two grids may differ through rounding
+_FRACTION = 0.01  # a stored label that is further from a whole number was interpolated
+_ASPECT_SLACK = 0.01  # by which a picture's and its labels' proportions may differ through rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ def read_labels(case: LabelledScan, grid: Grid) -> Labels:
     """The labels of a volume that lies on ``grid``."""
     if case.is_label_map:
         label = read_scan(case.label)
-        if label.voxels.dtype.kind == "f" and np.abs(label.voxels - label.voxels.round()).max() > 0.01:
+        if label.voxels.dtype.kind == "f" and np.abs(label.voxels - label.voxels.round()).max() > _FRACTION:
             raise InputError(
                 f"{case.label.name} holds fractions. Resample labels with nearest-neighbour interpolation."
             )
@@ -65,8 +67,9 @@ def read_picture(case: LabelledScan, field: Sequence[int] | None = None) -> tupl
     """A colour picture as (3, 1, H, W) from 0 to 1, and its labels; both resized to ``field`` if it is given."""
     if not extension(case.label, [".png"]):
         raise InputError(f"{case.label.name} is not a PNG, and JPEG changes label values. Save the labels as PNG.")
-    picture, label = _open(case.image), _open(case.label)
-    if abs(picture.width * label.height / (picture.height * label.width) - 1) > 0.01:
+    picture = _open(case.image)
+    label = _open(case.label)
+    if abs(picture.width * label.height / (picture.height * label.width) - 1) > _ASPECT_SLACK:
         raise InputError(
             f"The labels are {label.width} x {label.height} pixels and the picture {picture.width} x {picture.height}. "
             "Crop them alike."

@@ -1,12 +1,13 @@
 """Find the labelled scans in a folder, in any of the layouts that data sets come in."""
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from OWTEngine.datasets.dataset_json import read_dataset_json
-from OWTEngine.datasets.names import Organs, key, tidy
+from OWTEngine.datasets.names import Key, Numbering, key, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans import limits
@@ -24,8 +25,9 @@ class LabelledScan:
     name: str
     image: Path
     label: Path  # a label map, a Slicer segmentation, or a folder with one mask for each organ
-    organs: Organs | None = None  # the names in its files, with label values; None where there are numbers alone
+    organs: Numbering | None = None  # the names in its files, with label values; None where there are numbers alone
     data_set: Path | None = None
+    for_training: bool = False  # the data set's own split says so
 
     @property
     def is_picture(self) -> bool:
@@ -44,7 +46,10 @@ class LabelledScan:
 
 
 def find_cases(folder: Path, test: bool = False) -> list[LabelledScan]:
-    """With ``test``, an nnU-Net folder gives its test cases if they have labels."""
+    """The labelled scans in a folder, by name.
+
+    A data set that has a split of its own gives its training cases; with ``test``, its test cases if they have labels.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the labelled scans.")
     if folder.name.startswith("images") and (folder.absolute().parent / "dataset.json").is_file():
@@ -52,7 +57,7 @@ def find_cases(folder: Path, test: bool = False) -> list[LabelledScan]:
     elif (folder / "imagesTr").is_dir() or (folder / "imagesTs").is_dir():
         cases = _nnunet(folder, "Ts" if test and (folder / "labelsTs").is_dir() else "Tr")
     else:
-        cases = _pairs(folder) or _case_folders(folder)
+        cases = _pairs(folder) or _of_split(_case_folders(folder), folder / "meta.csv", test)
         if (folder / "dataset.json").is_file():
             organs = read_dataset_json(folder / "dataset.json").organs
             cases = [replace(case, organs=organs) if case.is_label_map else case for case in cases]
@@ -65,7 +70,8 @@ def find_cases(folder: Path, test: bool = False) -> list[LabelledScan]:
 
 
 def named_organs(cases: Sequence[LabelledScan]) -> dict[str, list[int]]:
-    spellings: dict[tuple[str, str], str] = {}
+    """The organs that the cases name, each in one spelling, with their label values."""
+    spellings: dict[Key, str] = {}
     organs: dict[str, set[int]] = {}
     for case in cases:
         for name, values in (case.organs or {}).items():
@@ -114,7 +120,7 @@ def _join(images: dict[str, Path], labels: dict[str, Path], no_image: Path, no_l
 def _pairs(folder: Path) -> list[LabelledScan]:
     """NAME_image with NAME_label, and NAME with NAME.seg.nrrd."""
     files = {path.name: path for path in _entries(folder) if path.is_dir()} | mask_files(folder)
-    images = {name[:-6]: path for name, path in files.items() if name.lower().endswith("_image")}
+    images = {name[: -len("_image")]: path for name, path in files.items() if name.lower().endswith("_image")}
     labels: dict[str, Path] = {}
     for name, path in files.items():
         if (case := re.sub(r"(?i)(_label|_image)?\.seg\.nrrd$|_label$", "", name)) != name:
@@ -129,14 +135,36 @@ def _pairs(folder: Path) -> list[LabelledScan]:
 
 def _nnunet(folder: Path, split: str) -> list[LabelledScan]:
     description = read_dataset_json(folder / "dataset.json")
-    pictures, maps = folder / f"images{split}", folder / f"labels{split}"
-    images, labels = {}, mask_files(maps)
-    for name, path in mask_files(pictures).items():
+    image_folder = folder / f"images{split}"
+    label_folder = folder / f"labels{split}"
+    labels = mask_files(label_folder)
+    images = {}
+    for name, path in mask_files(image_folder).items():
         channel = None if name in labels else re.fullmatch(r"(.+)_(000\d)", name)
         if not channel or int(channel[2]) == description.channel:
             images[channel[1] if channel else name] = path
-    cases = _join(images, labels, pictures / f"*_{description.channel:04}.nii.gz", maps / "*.nii.gz")
-    return [replace(case, organs=description.organs) for case in cases]
+    cases = _join(images, labels, image_folder / f"*_{description.channel:04}.nii.gz", label_folder / "*.nii.gz")
+    return [replace(case, organs=description.organs, for_training=split == "Tr") for case in cases]
+
+
+def _of_split(cases: list[LabelledScan], meta: Path, test: bool) -> list[LabelledScan]:
+    """The test cases of TotalSegmentator's ``meta.csv``, or the others. All, where the folder has one kind alone."""
+    if not meta.is_file() or not any(case.label.is_dir() for case in cases):
+        return cases
+    try:
+        with meta.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            splits = {row.get("image_id"): row.get("split") for row in csv.DictReader(file, delimiter=";")}
+    except OSError as error:
+        raise limits.unreadable(meta, error) from error
+    except csv.Error as error:
+        raise limits.damaged(meta) from error
+    if not any(splits.values()):
+        raise InputError(
+            f"{meta} does not say which cases are for testing. Save it with semicolons and the columns image_id and "
+            "split, or move it away to use every case."
+        )
+    cases = [replace(case, for_training=splits.get(case.name) in ("train", "val")) for case in cases]
+    return [case for case in cases if (splits.get(case.name) == "test") == test] or cases
 
 
 def _case_folders(folder: Path) -> list[LabelledScan]:
@@ -151,7 +179,8 @@ def _case_folders(folder: Path) -> list[LabelledScan]:
 
 def _case_folder(folder: Path) -> LabelledScan | None:
     """One scan, with TotalSegmentator's ``segmentations`` folder or one Slicer segmentation."""
-    files, labels = mask_files(folder), _segmentations(folder)
+    files = mask_files(folder)
+    labels = _segmentations(folder)
     scans = [path for path in files.values() if path not in labels and extension(path)]
     scans = [files[name] for name in ("ct", "mri") if name in files] or scans
     return LabelledScan(folder.resolve().name, scans[0], labels[0]) if len(scans) == len(labels) == 1 else None
@@ -171,7 +200,7 @@ def _incomplete(folder: Path) -> LabelledScan:
 
 def _number_masks(cases: list[LabelledScan]) -> list[LabelledScan]:
     """Masks and segments have names alone. Each name gets one label value throughout the data set."""
-    numbers: dict[tuple[str, str], int] = {}
+    numbers: dict[Key, int] = {}
     first = 1 + max((max(values) for values in named_organs(cases).values()), default=0)
 
     def numbered(case: LabelledScan) -> LabelledScan:

@@ -3,20 +3,41 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
-Organs = Mapping[str, Sequence[int]]  # each organ's label values
+from OWTEngine.organs import PAIRS, SPELLINGS, TABLE
+
+Numbering = Mapping[str, Sequence[int]]  # each organ's label values
 
 _SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
-_LETTERS = {"l": "left", "r": "right"}
-_LESIONS = re.compile(r"(cancer|cyst|lesion|mass|nodule|tumou?r)(e?s)?")
+_SIDE_LETTERS = {"l": "left", "r": "right"}
+_LESION = re.compile(r"(cancer|carcinoma|cyst|lesion|mass|nodule|tumou?r)(e?s)?|metastas[ei]s")
+# What public data sets call the organs of the table. "arota" is how AMOS spells it.
+_SYNONYMS = SPELLINGS | {
+    "adrenal gland": "adrenal",
+    "suprarenal gland": "adrenal",
+    "arota": "aorta",
+    "ivc": "inferior vena cava",
+    "postcava": "inferior vena cava",
+    "vena cava inferior": "inferior vena cava",
+    "portal and splenic vein": "portal vein",
+    "portal vein and splenic vein": "portal vein",
+}
 
 
-def _words(name: str) -> tuple[str, list[str]]:
-    """The side, if any, and the other words."""
+class Key(NamedTuple):
+    """What all spellings of a name have in common."""
+
+    side: str  # "left", "right" or ""
+    stem: str
+
+
+def _split(name: str) -> tuple[str, list[str]]:
+    """The side, if any, and the other words in lower case."""
     typed = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
     # A small letter alone need not be a side: in CelebAMask-HQ, "ear_r" is an earring and "l_lip" the lower lip.
-    paired = "kidney" in name.casefold()
-    words = [_LETTERS.get(word.lower(), word) if word.isupper() or paired else word for word in typed]
+    paired = any(pair.removesuffix("s") in name.casefold() for pair in PAIRS)
+    words = [_SIDE_LETTERS.get(word.lower(), word) if word.isupper() or paired else word for word in typed]
     words = [word.casefold() for word in words]
     sides = [word for word in words if word in _SIDES]
     if len(sides) != 1 or len(words) == 1:
@@ -25,31 +46,45 @@ def _words(name: str) -> tuple[str, list[str]]:
 
 
 def _stem(words: Sequence[str]) -> str:
-    return "".join(words).rstrip("s")
+    """The words without blanks or plural, and by the table's name where they are a synonym."""
+    stem = "".join(words).rstrip("s")
+    for synonym, usual in _SYNONYMS.items():
+        if stem == synonym.replace(" ", "").rstrip("s"):
+            return _stem(usual.split())
+    return stem
 
 
 @cache
-def key(name: str) -> tuple[str, str]:
-    """The side and the organ, the same for "kidney_left", "Left kidney" and "KidneyL"."""
-    side, words = _words(name)
-    return side, _stem(words)
+def key(name: str) -> Key:
+    """The same for "kidney_left", "Left kidney" and "KidneyL"."""
+    side, words = _split(name)
+    return Key(side, _stem(words))
 
 
 def tidy(name: str) -> str:
-    """The name as presets and commands spell it: "left_kidney"."""
-    side, words = _words(name)
-    return "kidneys" if key(name) == ("", "kidney") else "_".join(filter(None, [side, *words])) or name
+    """The name as the organ table spells it, or else in the same style: "left_lung"."""
+    for usual in (*TABLE, *PAIRS):
+        if key(usual) == key(name):
+            return usual
+    side, words = _split(name)
+    return "_".join(filter(None, [side, *words])) or name
 
 
 def parts(name: str, among: Collection[str]) -> list[str]:
     """The names that together are the whole organ: the same name, or both its sides. Otherwise none."""
-    side, organ = key(name)
-    same = [other for other in among if key(other) == (side, organ)]
-    sides = [other for other in among if key(other) in (("left", organ), ("right", organ))]
-    return same + sides if not side and (same or len({key(other) for other in sides}) == 2) else same
+    side, stem = key(name)
+    same = [other for other in among if key(other) == key(name)]
+    sides = [other for other in among if key(other).side and key(other).stem == stem]
+    has_both_sides = len({key(other) for other in sides}) == 2
+    return same + sides if not side and (same or has_both_sides) else same
 
 
-def match(wanted: Organs, named: Organs | None) -> dict[str, list[int]]:
+def whole_of(name: str) -> str | None:
+    """The organ that the table says this is a part of: "liver" for "Liver lesion"."""
+    return TABLE[usual].part_of if (usual := tidy(name)) in TABLE else None
+
+
+def match(wanted: Numbering, named: Numbering | None) -> dict[str, list[int]]:
     """Each wanted organ's label values in a data set. An organ that the data set does not name is left out.
 
     A data set that names nothing is taken to use the wanted values. A lesion belongs to its organ, unless it is
@@ -58,26 +93,34 @@ def match(wanted: Organs, named: Organs | None) -> dict[str, list[int]]:
     if named is None:
         return {name: list(values) for name, values in wanted.items()}
     joined = lesions(wanted, named)
-    return {
-        name: sorted({value for part in own + joined.get(name, []) for value in named[part]})
-        for name in wanted
-        if (own := parts(name, named))
-    }
+    members = {name: parts(name, named) + joined.get(name, []) for name in wanted}
+    return {name: sorted({value for one in own for value in named[one]}) for name, own in members.items() if own}
 
 
 def lesions(wanted: Collection[str], named: Collection[str]) -> dict[str, list[str]]:
-    """The named lesions that count as part of each wanted organ."""
+    """For each wanted name, the data set's lesions that count as part of it.
+
+    A "liver tumour" goes to ``liver_lesions`` if that is wanted, and otherwise to ``liver``.
+    """
     hosts = {name: host for name in named if (host := _host(name, named)) and not parts(name, wanted)}
-    keys = {name: {key(name), *map(key, own)} for name in wanted if hosts and (own := parts(name, named))}
-    joined = {name: [lesion for lesion, host in hosts.items() if host in own] for name, own in keys.items()}
+    if not hosts:
+        return {}
+    takers = {name: {key(name), *map(key, own)} for name in wanted if (own := parts(name, named))}
+    for name in wanted:
+        if whole := whole_of(name):
+            takers = {other: keys - {key(whole)} for other, keys in takers.items()}
+            takers[name] = {key(whole)}
+    joined = {name: [lesion for lesion, host in hosts.items() if host in keys] for name, keys in takers.items()}
     return {name: own for name, own in joined.items() if own}
 
 
-def _host(name: str, among: Collection[str]) -> tuple[str, str] | None:
+def _host(name: str, among: Collection[str]) -> Key | None:
     """The organ that a lesion lies in: the one in its name ("liver tumour"), or the data set's only one."""
-    side, words = _words(name)
-    rest = [word for word in words if not _LESIONS.fullmatch(word)]
+    side, words = _split(name)
+    rest = [word for word in words if not _LESION.fullmatch(word)]
     if rest == words:
         return None
-    organs = {key(other) for other in among if not any(map(_LESIONS.fullmatch, _words(other)[1]))}
-    return (side, _stem(rest)) if rest else organs.pop() if len(organs) == 1 else None
+    if rest:
+        return Key(side, _stem(rest))
+    organs = {key(other) for other in among if not any(map(_LESION.fullmatch, _split(other)[1]))}
+    return organs.pop() if len(organs) == 1 else None

@@ -34,7 +34,7 @@ def write_totalsegmentator(folder):
         save(scan, folder / f"s{seed:04}" / "ct.nii.gz")
         for value, name in enumerate(["liver", "kidney_right", "kidney_left"], 1):
             save(labels, folder / f"s{seed:04}" / "segmentations" / f"{name}.nii.gz", np.uint8(labels.voxels == value))
-    (folder / "meta.csv").write_text("image_id;split\n")
+    (folder / "meta.csv").write_text("image_id;split\ns0000;train\ns0001;train\n")
     return folder
 
 

@@ -180,3 +180,46 @@ def test_a_picture_is_turned_as_it_is_shown_and_a_palette_holds_values(tmp_path)
     assert image.shape == (3, 1, 8, 12)
     assert np.array_equal(image[0] > 0.5, labels.mask([3]))
     assert labels.mask([3])[0, :4].all() and labels.values() == [3]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("adrenal_gland_left", "left_adrenal"),
+        ("Right adrenal gland", "right_adrenal"),
+        ("adrenal_r", "right_adrenal"),
+        ("Adrenal glands", "adrenals"),
+        ("portal_vein_and_splenic_vein", "portal_vein"),
+        ("Portal and splenic veins", "portal_vein"),
+        ("Oesophagus", "esophagus"),
+        ("gall bladder", "gallbladder"),
+        ("IVC", "inferior_vena_cava"),
+        ("postcava", "inferior_vena_cava"),
+        ("arota", "aorta"),
+        ("Liver lesion", "liver_lesions"),
+    ],
+)
+def test_usual_spellings_match_the_organ_table(spelling, name):
+    assert tidy(spelling) == name
+    assert match({name: [1]}, {spelling: [9], "bladder": [2], "superior_vena_cava": [3]}) == {name: [9]}
+
+
+def test_the_livers_lesions_take_its_tumours_under_any_name():
+    wanted = {"liver": [1], "liver_lesions": [14]}
+    assert match(wanted, {"liver": [1], "cancer": [2]}) == {"liver": [1], "liver_lesions": [2]}
+    named = {"liver": [1], "liver metastases": [2], "liver_lesions": [3], "kidney": [4], "kidney cyst": [5]}
+    assert match(wanted, named) == {"liver": [1], "liver_lesions": [2, 3]}
+    assert match(wanted, {"liver": [1]}) == {"liver": [1]}
+    assert match({"liver": [1]}, named) == {"liver": [1, 2, 3]}
+
+
+def test_totalsegmentators_test_cases_are_kept_from_training(tmp_path):
+    meta = write_totalsegmentator(tmp_path) / "meta.csv"
+    meta.write_text("image_id;age;split\r\ns0000;61;val\r\ns0001;55;test\r\n", "utf-8-sig")
+    assert [case.name for case in find_cases(tmp_path)] == ["s0000"]
+    assert [(case.name, case.for_training) for case in find_cases(tmp_path, test=True)] == [("s0001", False)]
+    meta.write_text("image_id;split\ns0000;train\ns0001;train\ns0002;test\n")
+    assert [case.for_training for case in find_cases(tmp_path, test=True)] == [True, True]
+    meta.write_text("image_id,split\ns0000,train\ns0001,test\n")
+    with pytest.raises(InputError, match="semicolons"):
+        find_cases(tmp_path)
