@@ -3,19 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
 from OWTEngine.datasets.check import check_cases
 from OWTEngine.datasets.layouts import LabelledScan, find_cases
-from OWTEngine.datasets.names import Organs
+from OWTEngine.datasets.names import Numbering
 from OWTEngine.errors import InputError
 from OWTEngine.evaluation.metrics import TOLERANCE_MM
 from OWTEngine.evaluation.outputs import Runner
+from OWTEngine.evaluation.perceptual import load_perceptual
 from OWTEngine.evaluation.report import check_folder, write_report
-from OWTEngine.evaluation.score import Perceptual, Row, Scorer
+from OWTEngine.evaluation.score import Row, Scorer
 from OWTEngine.evaluation.strip import Strip, fullest_slice
 from OWTEngine.evaluation.subject import open_subject
 from OWTEngine.evaluation.summary import summarise
@@ -26,13 +26,14 @@ from OWTEngine.scans.body import Window
 VERSION = 1
 LPIPS_SLICES = 4
 _UNITS = {"CT": "HU", "RGB": "levels of 255"}
+_MISPLACED_DICE = 0.05  # an organ that is found and scores less lies elsewhere than its label
 
 
 def evaluate(
     models: str | Path | Sequence[str | Path],
     data: str | Path,
     output: str | Path,
-    labels: Organs | None = None,
+    labels: Numbering | None = None,
     window: Window | None = None,
     tolerance: float = TOLERANCE_MM,
     lpips_slices: int = LPIPS_SLICES,
@@ -40,7 +41,15 @@ def evaluate(
 ) -> Row:
     """Write ``report.html``, ``report.json``, ``summary.csv`` and ``cases.csv``, and return the JSON's content.
 
-    ``labels`` says what the values of a data set mean where it does not name them itself.
+    Args:
+        models: "ct", "mr", model folders or training runs, all of one modality.
+        data: a folder of labelled scans.
+        output: the report's folder.
+        labels: each organ's label values, for a data set that does not name them itself.
+        window: the lowest and highest value that is compared, in the scan's units. By default, what all models draw.
+        tolerance: of surface Dice, in millimetres; in pixels for pictures.
+        lpips_slices: the most slices of each picture on which LPIPS is measured. 0 skips it.
+        lpips_weights: a folder with the weights of VGG-16, which are otherwise downloaded.
     """
     if not 0 <= tolerance < math.inf or lpips_slices < 0:
         raise InputError("The tolerance and the number of LPIPS slices cannot be negative. Give 0 or more.")
@@ -50,7 +59,7 @@ def evaluate(
     modality = next(iter(descriptions.values())).modality
     cases, notes = _named_cases(Path(data), list(descriptions.values()), labels)
     check_folder(Path(output))
-    perceptual, remark = _perceptual(lpips_slices, lpips_weights)
+    perceptual, remark = load_perceptual(lpips_slices, lpips_weights)
     runners = {name: Runner(description) for name, description in descriptions.items()}
     rows: dict[str, list[Row]] = {name: [] for name in runners}
     pictures: dict[tuple[str, str], bytes] = {}
@@ -59,9 +68,10 @@ def evaluate(
         scored = {tuple(target.values) for own in targets.values() for target in own if target.counted}
         framings = [runner.framing for runner in runners.values()]
         subject = open_subject(case, sorted(set().union(*scored)), framings, modality, window)
-        scorer, index = Scorer(subject, tolerance, perceptual), fullest_slice(subject, sorted(scored))
+        scorer = Scorer(subject, tolerance, perceptual)
+        shown_slice = fullest_slice(subject, sorted(scored))
         for name, runner in runners.items():
-            strip = Strip(subject, scorer.view, index)
+            strip = Strip(subject, scorer.view, shown_slice)
             rows[name].append(scorer.score(runner.run(subject), targets[name], strip))
             pictures[name, case.name] = strip.jpeg()
     results = [
@@ -96,11 +106,12 @@ def _describe(models: Sequence[str | Path]) -> dict[str, Description]:
 
 
 def _named_cases(
-    data: Path, models: Sequence[Description], labels: Organs | None
+    data: Path, models: Sequence[Description], labels: Numbering | None
 ) -> tuple[list[LabelledScan], list[str]]:
     """The checked cases, each with names for its label values, and notes on them."""
-    cases, notes = find_cases(data, test=True), []
-    if cases[0].image.parent.name == "imagesTr":
+    cases = find_cases(data, test=True)
+    notes = []
+    if any(case.for_training for case in cases):
         notes.append("These are the data set's training cases. A model that was trained on them scores too well.")
     unnamed = [case for case in cases if case.organs is None]
     if labels and not unnamed:
@@ -126,28 +137,9 @@ def _named_cases(
     return named, notes + check_cases(cases, {**numbering, **wanted}, [models[0].modality])
 
 
-def _perceptual(slices: int, weights: Path | None) -> tuple[Perceptual | None, str]:
-    """LPIPS if it can be had, and a sentence on it. Only weights that the user named must load."""
-    if not slices:
-        return None, "LPIPS was skipped."
-    try:
-        import torch
-
-        from OWTEngine.networks.lpips import distances, load_lpips
-
-        model = load_lpips(weights).to("cuda" if torch.cuda.is_available() else "cpu")
-    except ImportError as error:
-        return None, f"LPIPS is left out, since {error.name} is not installed. Install the train extra to measure it."
-    except InputError as error:
-        if weights:
-            raise
-        return None, f"LPIPS is left out. {error}"
-    return Perceptual(
-        partial(distances, model), slices
-    ), f"Slices of each picture that LPIPS was measured on: at most {slices}."
-
-
 def _doubts(result: Row) -> list[str]:
-    far = [name for name, row in result["organs"].items() if row.get("dice", 1) < 0.05 and not row["missed_in"]]
+    far = [
+        name for name, row in result["organs"].items() if row.get("dice", 1) < _MISPLACED_DICE and not row["missed_in"]
+    ]
     advice = "Either the model fails there, or the labels mean other organs."
     return [f"{result['name']} finds {', '.join(far)} away from the labels. {advice}"] if far else []

@@ -1,14 +1,14 @@
 """Score one model on one case."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from OWTEngine.evaluation.metrics import dice, mean_square, ssim, surface_dice
 from OWTEngine.evaluation.outputs import Output
+from OWTEngine.evaluation.perceptual import Perceptual
 from OWTEngine.evaluation.strip import Strip
 from OWTEngine.evaluation.subject import Subject
 from OWTEngine.evaluation.targets import Target
@@ -16,29 +16,17 @@ from OWTEngine.evaluation.targets import Target
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Perceptual:
-    distances: Callable[[np.ndarray, np.ndarray], list[float]]
-    slices: int  # the most that are measured of one picture
-
-    def __call__(self, drawn: np.ndarray, truth: np.ndarray) -> Row:
-        """The mean over all slices. Equal ones count as 0; the others are sampled evenly."""
-        differing = np.flatnonzero((drawn != truth).any((0, 2, 3)))
-        if not (count := min(self.slices, len(differing))):
-            return {"lpips": 0.0, "lpips_slices": 0}
-        chosen = differing[((np.arange(count) + 0.5) * len(differing) / count).astype(int)]
-        values = self.distances(drawn[:, chosen].swapaxes(0, 1), truth[:, chosen].swapaxes(0, 1))
-        return {"lpips": float(np.mean(values)) * len(differing) / drawn.shape[1], "lpips_slices": count}
-
-
 class Scorer:
     def __init__(self, subject: Subject, tolerance: float, perceptual: Perceptual | None) -> None:
-        self._subject, self._tolerance, self._perceptual = subject, tolerance, perceptual
+        self._subject = subject
+        self._tolerance = tolerance
+        self._perceptual = perceptual
         self.view = subject.view(subject.voxels)
 
     def score(self, output: Output, targets: Sequence[Target], strip: Strip) -> Row:
         """The case's row, with one for each organ in it. What is scored is also drawn on ``strip``."""
-        subject, row = self._subject, {}
+        subject = self._subject
+        row = {}
         if output.whole is not None:
             drawn = subject.view(output.whole)
             row = self._compare(drawn, self.view) | {"rms": self._rms(output.whole, subject.body)}
@@ -47,18 +35,20 @@ class Scorer:
         return {"case": subject.case.name, "window": subject.window, "whole": row, "organs": organs}
 
     def _organ(self, output: Output, target: Target, strip: Strip) -> Row:
-        subject, labels = self._subject, [organ.label for organ in target.organs]
+        subject = self._subject
+        labels = [organ.label for organ in target.organs]
         truth = subject.labels.mask(target.values)
         size = int(np.count_nonzero(truth))
         row: Row = {"counted": target.counted, "labelled": bool(size)}
         for method, mask in output.masks.items():
-            found, prefix = np.isin(mask, labels), "" if method == "direct" else f"{method}_"
+            found = np.isin(mask, labels)
+            prefix = "" if method == "direct" else f"{method}_"
             if size:
                 row[f"{prefix}dice"] = dice(found, truth)
                 row[f"{prefix}surface_dice"] = surface_dice(found, truth, subject.grid.spacing, self._tolerance)
             if method == "direct":
                 row |= self._volumes(int(np.count_nonzero(found)), size)
-                if target.counted:
+                if size and target.counted:
                     strip.add_masks(target, found, truth)
         if measured := [one for one in output.measurements if one.label in labels]:
             worst = min(measured, key=lambda one: math.inf if one.quality is None else one.quality)
@@ -94,7 +84,8 @@ class Scorer:
         return row | (self._perceptual(drawn, truth) if self._perceptual else {})
 
     def _rms(self, picture: np.ndarray, where: np.ndarray) -> float | None:
-        subject, (low, high) = self._subject, self._subject.window
+        subject = self._subject
+        low, high = subject.window
         errors = subject.unit(picture[:, where]) - subject.unit(subject.voxels[:, where])
         return (high - low) * math.sqrt(mean_square(errors)) if errors.size else None
 

@@ -13,8 +13,9 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan
 
-_MISSED, _EXTRA = (70, 160, 255), (255, 150, 30)
-_ERROR_GAIN = 4
+_MISSED = (70, 160, 255)
+_EXTRA = (255, 150, 30)
+_ERROR_GAIN = 4  # errors are a small part of the window, and would look black
 _COLUMNS = 6
 
 
@@ -26,10 +27,13 @@ def fullest_slice(subject: Subject, organs: Sequence[Sequence[int]]) -> int:
 
 class Strip:
     def __init__(self, subject: Subject, view: np.ndarray, index: int) -> None:
-        self._subject, self._index, self._scan = subject, index, view[:, index]
+        self._subject = subject
+        self._index = index
+        self._scan = view[:, index]
         self._grid = subject.field.crop((slice(index, index + 1), *(slice(0, n) for n in subject.field.shape[1:])))
         self._organs: list[Organ] = []
-        self._found, self._truth = np.zeros((2, *self._grid.shape[1:]), np.uint8)
+        self._found = np.zeros(self._grid.shape[1:], np.uint8)
+        self._truth = np.zeros_like(self._found)
         self._whole: list[tuple[str, Image.Image]] = []
         self._alone: list[tuple[str, Image.Image]] = []
 
@@ -50,8 +54,10 @@ class Strip:
         scan = _tile(self._scan)
         tiles = [("scan", scan)]
         if self._organs:
-            errors, wrong = np.array(scan) // 2, self._found != self._truth
-            errors[wrong & (self._found > 0)], errors[wrong & (self._truth > 0)] = _EXTRA, _MISSED
+            wrong = self._found != self._truth
+            errors = np.array(scan) // 2
+            errors[wrong & (self._found > 0)] = _EXTRA
+            errors[wrong & (self._truth > 0)] = _MISSED
             tiles += [
                 ("labels", overlay(scan, self._truth, self._organs)),
                 ("the model's masks", overlay(scan, self._found, self._organs)),

@@ -16,9 +16,11 @@ from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 
-FIELD, FIELD_MM = (112, 224, 224), 2.0  # the paper's
+FIELD = (112, 224, 224)  # the paper's
+FIELD_MM = 2.0
 COLOUR_WINDOW = (0.0, 255.0)
-_AIR_HU, _AIR_SHARE = -500, 0.08
+_AIR_HU = -500  # halfway between air and water
+_AIR_LEVEL = 0.08  # of an MR's window: above the noise round the body
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ def open_subject(
         window = float(max(lows)), float(min(highs))
         if window[0] >= window[1]:
             raise InputError("The models' windows do not overlap. Evaluate them one by one, or give --window.")
-    air = _AIR_HU if modality == "CT" else window[0] + _AIR_SHARE * (window[1] - window[0])
+    air = _AIR_HU if modality == "CT" else window[0] + _AIR_LEVEL * (window[1] - window[0])
     body = _body(scan, max(air, scan.voxels.min()))
     return Subject(case, scan, scan.voxels[None], labels, window, body, _field(scan.grid, body, labels.mask(values)))
 
@@ -85,7 +87,8 @@ def _body(scan: Scan, air: float) -> np.ndarray:
 def _field(grid: Grid, body: np.ndarray, organs: np.ndarray) -> Grid:
     """Upright, centred on the body, at the height of the organs, and not reaching past the scan's ends."""
     whole = tuple(slice(0, size) for size in grid.shape)
-    centre, level = (grid.crop(bounding_box(mask) or whole).corners().mean(0) for mask in (body, organs))
+    centre = grid.crop(bounding_box(body) or whole).corners().mean(0)
+    level = grid.crop(bounding_box(organs) or whole).corners().mean(0)
     heights = grid.corners()[:, 2]
     depth = min(int(np.ptp(heights) / FIELD_MM) + 1, FIELD[0])
     length = (depth - 1) * FIELD_MM

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from OWTEngine.datasets.names import Organs, key, match, parts, tidy
+from OWTEngine.datasets.names import Numbering, key, match, parts, tidy, whole_of
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description
-from OWTEngine.organs import Organ
-from OWTEngine.training.preset_files import STORED, stored_preset
+from OWTEngine.organs import ORGANS, Organ
 
-STANDARD = {"liver": [1], "right_kidney": [2], "left_kidney": [3], "spleen": [4], "pancreas": [5]}
+STANDARD = {organ.name: [organ.label] for organ in ORGANS}
 
 
 @dataclass(frozen=True)
@@ -19,30 +18,37 @@ class Target:
     name: str
     organs: tuple[Organ, ...]  # the model's
     values: list[int]  # the data set's
-    counted: bool  # false for two sides together where each is also scored alone
+    counted: bool  # in the means; not so for two sides together where each is also scored alone
 
 
-def find_targets(organs: Sequence[Organ], named: Organs) -> list[Target]:
-    """Each organ that ``named`` has, and each pair of sides together."""
-    names = {organ.name: organ for organ in organs}
-    matched = match(dict.fromkeys(names, ()), named)
-    targets = [Target(tidy(name), (names[name],), values, True) for name, values in matched.items()]
-    for whole in dict.fromkeys(tidy(re.sub("^(left|right)_", "", tidy(name))) for name in names if key(name)[0]):
-        sides = parts(whole, names)
-        values = match({**dict.fromkeys(names, ()), whole: ()}, named).get(whole)
-        if len(sides) == 2 and values:
-            targets.append(Target(whole, tuple(map(names.__getitem__, sides)), values, sides[0] not in matched))
+def find_targets(organs: Sequence[Organ], named: Numbering) -> list[Target]:
+    """Each of a model's ``organs`` that the data set has ``named``, and each pair of sides together.
+
+    An organ is scored with its lesions, even where the model has a group for them, which is then also scored alone.
+    """
+    groups = {organ.name: organ for organ in organs}
+    wholes = dict.fromkeys((name for name in groups if not whole_of(name)), ())
+    matched = match(dict.fromkeys(groups, ()), named) | match(wholes, named)
+    targets = []
+    for name, values in matched.items():
+        inside = [organ for organ in organs if whole_of(organ.name) == tidy(name)]
+        targets.append(Target(tidy(name), (groups[name], *inside), values, counted=True))
+    for pair in dict.fromkeys(tidy(tidy(name).partition("_")[2]) for name in groups if key(name).side):
+        sides = parts(pair, groups)
+        both = match(wholes | {pair: ()}, named).get(pair)
+        if len(sides) == 2 and both:
+            targets.append(Target(pair, tuple(groups[side] for side in sides), both, counted=sides[0] not in matched))
     return targets
 
 
 def parse_numbering(text: str) -> dict[str, list[int]]:
     """Read "liver=6,kidneys=2+3"."""
-    entries = [
-        re.fullmatch(r"\s*(\w[^=]*?)\s*=((?:\s*[1-9]\d{0,4}\s*\+)*\s*[1-9]\d{0,4})\s*", e) for e in text.split(",")
-    ]
-    numbering = {entry[1]: [int(value) for value in entry[2].split("+")] for entry in entries if entry}
-    if len(numbering) < len(entries):
-        raise InputError(f"Cannot read the labels {text!r}. Name each organ once, like this: liver=6,kidneys=2+3.")
+    numbering: dict[str, list[int]] = {}
+    for entry in text.split(","):
+        read = re.fullmatch(r"\s*(\w[^=]*?)\s*=((?:\s*[1-9]\d{0,4}\s*\+)*\s*[1-9]\d{0,4})\s*", entry)
+        if not read or read[1] in numbering:
+            raise InputError(f"Cannot read the labels {text!r}. Name each organ once, like this: liver=6,kidneys=2+3.")
+        numbering[read[1]] = [int(value) for value in read[2].split("+")]
     return numbering
 
 
@@ -50,7 +56,9 @@ def assumed_numbering(models: Sequence[Description]) -> dict[str, list[int]]:
     """What the values of a data set that names none are taken to mean: the same as in the models' training."""
     entries = [(tidy(name), values) for model in models for name, values in _numbering(model).items()]
     for (one, its), (other, theirs) in combinations(entries, 2):
-        if its != theirs if key(one) == key(other) else key(one)[1] != key(other)[1] and set(its) & set(theirs):
+        renumbered = key(one) == key(other) and its != theirs
+        related = key(one).stem == key(other).stem or one == whole_of(other) or other == whole_of(one)
+        if renumbered or (not related and set(its) & set(theirs)):
             raise InputError(
                 f"The models number organs differently ({one} is {its}, {other} is {theirs}), and the data names none. "
                 "Say what its values mean with --labels or a dataset.json."
@@ -59,9 +67,11 @@ def assumed_numbering(models: Sequence[Description]) -> dict[str, list[int]]:
 
 
 def _numbering(model: Description) -> dict[str, list[int]]:
-    """The values in the model's preset. Without one, the bundled models' for their organs, or else its own labels."""
-    if (model.folder / STORED).is_file() and (trained := stored_preset(str(model.folder.resolve())).get("organs")):
-        return trained
+    """The values in the model's preset. Without one, the table's for its organs, or else its own labels."""
     own = {organ.name: [organ.label] for organ in model.organs}
-    standard = match(own, STANDARD)
-    return standard if len(standard) == len(own) else own
+    standard = match(own, {name: values for name, values in STANDARD.items() if not whole_of(name) or name in own})
+    numbering = model.trained_labels() or (standard if len(standard) == len(own) else own)
+    # Data that follows the table for every organ follows it for their lesions too, of which a model may know nothing.
+    follows_table = all(numbering.get(name) == values for name, values in STANDARD.items() if not whole_of(name))
+    is_free = set().union(*numbering.values()) <= {organ.label for organ in ORGANS if not organ.facts.part_of}
+    return STANDARD if follows_table and is_free else numbering

@@ -13,9 +13,12 @@ from OWTEngine.cli import main
 from OWTEngine.errors import InputError
 from OWTEngine.evaluation import outputs
 from OWTEngine.evaluation.run import evaluate
+from OWTEngine.evaluation.tables import comparison_tables
+from OWTEngine.evaluation.targets import find_targets
 from OWTEngine.inference import model as models
 from OWTEngine.inference.folder import write_description
 from OWTEngine.inference.layers import Layer
+from OWTEngine.organs import ORGANS, Organ
 from OWTEngine.tokens.groups import TokenGroup
 from Testing.datasets.data_sets import save, write_nnunet, write_pictures
 from Testing.phantoms import phantom, write_phantoms
@@ -29,7 +32,7 @@ def find(name, image, window):
     """A phantom's organ by its Hounsfield units, or a picture's shape by its colour."""
     if image.ndim == 4:
         return image[["square", "bar"].index(name)] > 0.4
-    low, high = RANGES[name.split("_")[-1].removesuffix("s") if "kidney" in name else name]
+    low, high = RANGES["kidney" if "kidney" in name else name.split("_")[-1]]
     units, left = window[0] + image * (window[1] - window[0]), np.arange(image.shape[2]) >= 0.49 * image.shape[2]
     return (low < units) & (units <= high) & {"left": left, "right": ~left}.get(name.split("_")[0], True)
 
@@ -230,3 +233,38 @@ def test_the_bundled_model_is_scored_on_the_masks_that_segment_writes(chest, che
     (model,) = score("ct", tmp_path / "data")["models"]
     assert list(model["organs"]) == ["liver", "spleen"] and model["mean"]["dice"] > 0.999
     assert model["organs"]["liver"]["quality"] == pytest.approx(result.measurements[0].quality, abs=0.002)
+
+
+def test_a_model_of_all_organs_is_scored_on_the_few_that_data_without_names_labels(make, data, monkeypatch):
+    names = [organ.name for organ in ORGANS if not organ.facts.part_of]
+    nowhere = dict.fromkeys((name.split("_")[-1] for name in names[4:]), (0, 0))
+    for name, units in (nowhere | {"aorta": RANGES["pancreas"]}).items():
+        monkeypatch.setitem(RANGES, name, units)
+    labels = phantom(0, **SMALL)[1]
+    labels.voxels[labels.voxels == 5] = 0
+    labels.voxels[4][labels.voxels[4] == 1] = 14  # a lesion, which is part of the liver
+    save(labels, data / "phantom0_label.nii.gz")
+    report = score(make(organs=names), data)
+    (model,) = report["models"]
+    assert {name: row["dice"] for name, row in model["organs"].items()} == dict.fromkeys([*FIVE[:4], "kidneys"], 1)
+    assert model["mean"]["dice"] == 1 and model["cases"][0]["organs"]["aorta"]["found"]
+    assert "no case labels pancreas, aorta, gallbladder" in " ".join(report["notes"])
+
+
+def test_an_organ_is_scored_with_its_lesions_and_they_alone():
+    liver, lesions = Organ("liver", 1), Organ("liver_lesions", 2)
+    targets = find_targets([liver, lesions], {"Liver": [5], "Liver tumour": [6]})
+    assert [(target.name, target.organs, target.values) for target in targets] == [
+        ("liver", (liver, lesions), [5, 6]),
+        ("liver_lesions", (lesions,), [6]),
+    ]
+
+
+def test_means_over_different_organs_have_no_best(make, data):
+    def best_cells(*models):
+        tables = comparison_tables(score(list(models), data)["models"], "HU")
+        return {name: sum(cell.best for row in tables[name].rows.values() for cell in row) for name in tables}
+
+    assert best_cells(make("a", ["liver"]), make("b", ["liver"]))["masks"] > 0
+    marked = best_cells(make("a", ["liver"]), make("b", ["liver", "spleen"], misses="spleen"))
+    assert marked["masks"] == marked["alone"] == 0 < marked["dice"]

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from skimage.metrics import structural_similarity
 
 from OWTEngine.evaluation.metrics import dice, ssim, surface_dice
-from OWTEngine.evaluation.score import Perceptual
+from OWTEngine.evaluation.perceptual import Perceptual
 
 
 def cube(shift=0):
