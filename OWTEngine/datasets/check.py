@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -134,17 +134,28 @@ def _coverage(members: Collection[tuple[LabelledScan, _Contents]], organs: Numbe
     remarks = list(dict.fromkeys(f"{organ} includes {', '.join(own)}." for organ, own in joined))
     if missing := [organ for organ in organs if organ not in filled]:
         remarks.append(f"no case labels {', '.join(missing)}, so that is neither taught nor scored there.")
-    for organ in (organ for organ in organs if organ in filled):
-        if empty[organ]:
-            remarks.append(
-                f"{organ} is empty in {', '.join(empty[organ])}. That is taken as removed or out of view; "
-                "if it is only unlabelled, move the case to a folder of its own."
-            )
-        if unnamed[organ]:
-            remarks.append(
-                f"{organ} has no mask in {', '.join(unnamed[organ])}, and is neither taught nor scored there."
-            )
+    present = [organ for organ in organs if organ in filled]
+    for names, lacking in _grouped(present, empty).items():
+        remarks.append(
+            f"{_subject(lacking, 'is', 'are')} empty in {names}. That is taken as removed or out of view; "
+            "if it is only unlabelled, move the case to a folder of its own."
+        )
+    for names, lacking in _grouped(present, unnamed).items():
+        remarks.append(f"{_subject(lacking, 'has', 'have')} no mask in {names}: neither taught nor scored there.")
     return bool(filled), remarks
+
+
+def _grouped(organs: Sequence[str], cases: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The organs that the same cases lack, under those cases' names, so that they share one remark."""
+    groups: dict[str, list[str]] = {}
+    for organ in organs:
+        if names := cases.get(organ):
+            groups.setdefault(", ".join(names), []).append(organ)
+    return groups
+
+
+def _subject(organs: Sequence[str], singular: str, plural: str) -> str:
+    return f"{', '.join(organs)} {singular if len(organs) == 1 else plural}"
 
 
 def _inspect(case: LabelledScan, organs: Numbering, expected: str | None, cache: Path | None) -> _Contents | str:

@@ -30,7 +30,7 @@ class Strip:
         self._subject = subject
         self._index = index
         self._scan = view[:, index]
-        self._grid = subject.field.crop((slice(index, index + 1), *(slice(0, n) for n in subject.field.shape[1:])))
+        self._grid = subject.field.crop((slice(index, index + 1), *subject.field.whole[1:]))
         self._organs: list[Organ] = []
         self._found = np.zeros(self._grid.shape[1:], np.uint8)
         self._truth = np.zeros_like(self._found)

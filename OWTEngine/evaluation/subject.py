@@ -86,9 +86,8 @@ def _body(scan: Scan, air: float) -> np.ndarray:
 
 def _field(grid: Grid, body: np.ndarray, organs: np.ndarray) -> Grid:
     """Upright, centred on the body, at the height of the organs, and not reaching past the scan's ends."""
-    whole = tuple(slice(0, size) for size in grid.shape)
-    centre = grid.crop(bounding_box(body) or whole).corners().mean(0)
-    level = grid.crop(bounding_box(organs) or whole).corners().mean(0)
+    centre = grid.crop(bounding_box(body) or grid.whole).corners().mean(0)
+    level = grid.crop(bounding_box(organs) or grid.whole).corners().mean(0)
     heights = grid.corners()[:, 2]
     depth = min(int(np.ptp(heights) / FIELD_MM) + 1, FIELD[0])
     length = (depth - 1) * FIELD_MM

@@ -49,6 +49,8 @@ def test_unwanted_organs_and_a_removed_kidney_do_not_block(tmp_path):
     notes = check_cases(find_cases(tmp_path), ORGANS | {"aorta": [6]})
     assert len(notes) == 2
     assert "no case labels aorta" in notes[0] and "left_kidney is empty in phantom1." in notes[1]
+    (note,) = check_cases(find_cases(tmp_path), ORGANS | {"pancreas": [5]})
+    assert "left_kidney, pancreas are empty in phantom1." in note
 
 
 def test_a_value_that_dataset_json_does_not_name(tmp_path):

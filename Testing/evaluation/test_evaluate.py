@@ -40,22 +40,25 @@ def find(name, image, window):
 class Oracle:
     """A codec whose tokens are the pixels. Its options spoil it in known ways."""
 
+    independent = False
+    probabilities = False
+
     def __init__(self, description):
         self.description, self.options = description, description.options
 
     def encode(self, image, background):
-        frame = tuple(slice(0, size) for size in image.shape[-3:])
+        box = tuple(slice(0, size) for size in image.shape[-3:])
         masks = {o.name: find(o.name, image, self.description.framing["window"]) for o in self.description.organs}
         masks = {name: mask for name, mask in masks.items() if mask.any() and name != self.options.get("misses")}
         masks["background"] = ~np.any(list(masks.values()), 0)
         image = image + self.options.get("offset", 0)
-        return {name: TokenGroup.quantize(frame, np.stack(np.broadcast_arrays(m, image))) for name, m in masks.items()}
+        return {name: TokenGroup.quantize(box, np.stack(np.broadcast_arrays(m, image))) for name, m in masks.items()}
 
     def decode(self, groups):
         if next(iter(groups.values())).levels.ndim == 5:
             picture = sum(group.values.prod(0) for group in groups.values())
-            return [Layer(next(iter(groups.values())).frame, picture, picture)]
-        return [Layer(group.frame, *group.values) for group in groups.values()]
+            return [Layer(next(iter(groups.values())).box, picture, picture)]
+        return [Layer(group.box, *group.values) for group in groups.values()]
 
 
 class Baseline:
