@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction"
@@ -22,3 +23,15 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_choice_of_volume(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--series", help="which series of a DICOM folder that holds several")
     parser.add_argument("--frame", type=int, help="which volume of a 4D scan, from 0")
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, text: str, default: Path | None = None) -> None:
+    """``-o``, which is required unless it has a default, and ``--overwrite``."""
+    parser.add_argument("-o", "--output", type=Path, required=not default, default=default, metavar=metavar, help=text)
+    add_overwrite(parser)
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="also replace a file that you edited, or that OWTEngine did not write"
+    )

@@ -11,7 +11,7 @@ def line(text: str) -> str:
 
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+        print(line(f"Note: {note}"), file=sys.stderr)
 
 
 def print_failures(failures: Mapping[str, str]) -> int:

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model, add_output
 from OWTEngine.cli.printing import print_failures, print_notes
 from OWTEngine.errors import InputError
+from OWTEngine.files import replacing
 
 if TYPE_CHECKING:
     from OWTEngine.inference.api import Segmentation
@@ -18,14 +19,13 @@ if TYPE_CHECKING:
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, demo)
     parser.add_argument("scan", nargs="?", type=Path, metavar="SCAN", help="default: a chest CT that is installed")
-    parser.add_argument("-o", "--output", type=Path, default=Path("owt-demo"), metavar="DIR", help="default: owt-demo")
+    add_output(parser, "DIR", "default: owt-demo", Path("owt-demo"))
 
     parser = add_command(commands, segment)
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=f"{SCAN}; or many, or a folder tree")
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT",
-        help=".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .stl, .csv or .json; for many scans, a folder",
-    )  # fmt: skip
+    add_output(
+        parser, "OUT", ".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .stl, .csv or .json; for many scans, a folder"
+    )
     parser.add_argument("--organs", help="such as liver,kidneys; default: all")
     parser.add_argument("--mask", choices=["direct", "indirect"], default="direct", help="default: direct")
     parser.add_argument("--threshold", type=float, metavar="T", help="between 0 and 1; default: the model's")
@@ -37,7 +37,7 @@ def add_commands(commands: Commands) -> None:
     for command, output in ((reconstruct, ".nii.gz, .nii, .nrrd or .mha"), (encode, "a .owt file")):
         parser = add_command(commands, command)
         parser.add_argument("scan", type=Path, metavar="SCAN", help=SCAN)
-        parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
+        add_output(parser, "OUT", output)
         if command is reconstruct:
             parser.add_argument("--organs", help="such as liver,background; default: all groups")
         add_model(parser)
@@ -48,7 +48,9 @@ def demo(arguments: Namespace) -> None:
     """Segment a real CT, or your scan, and draw the result."""
     from OWTEngine.inference.demo import run_demo
 
-    _print_table(run_demo(arguments.output, arguments.scan))
+    files = [arguments.output / name for name in ("masks.seg.nrrd", "masks.nii.gz", "overview.png")]
+    with replacing(files, arguments.overwrite):
+        _print_table(run_demo(arguments.output, arguments.scan))
     print(f"Masks and picture: {arguments.output}")
 
 
@@ -57,9 +59,10 @@ def segment(arguments: Namespace) -> int:
     from OWTEngine.inference import api
     from OWTEngine.scans.formats import extension
     from OWTEngine.scans.write import EXTENSIONS, check_output
-    from OWTEngine.studies.tables import TABLES, write_measurements
+    from OWTEngine.studies.tables import TABLES, made_by, write_measurements
 
-    output, scans = arguments.output, arguments.scans
+    output = arguments.output
+    scans = arguments.scans
     if len(scans) > 1 and extension(output, (*EXTENSIONS["mask"], *TABLES)) and not output.is_dir():
         raise InputError(
             f"{output} names one file, but {len(scans)} scans were given. Give a folder as the output, "
@@ -69,18 +72,16 @@ def segment(arguments: Namespace) -> int:
         return _segment_many(arguments)
     if output.suffix.lower() not in TABLES:
         check_output(output, scans, "mask")
-    result = api.segment(
-        _open(scans[0], arguments, background=arguments.mask != "direct"),
-        arguments.organs,
-        mask=arguments.mask,
-        threshold=arguments.threshold,
-    )
-    if output.suffix.lower() in TABLES:
-        write_measurements([asdict(row) | {"model": result.model} for row in result.measurements], output)
-    else:
-        result.save(output)
-    if arguments.json:
+    with replacing([output], arguments.overwrite):
+        case = _open(scans[0], arguments, background=arguments.mask != "direct")
+        result = api.segment(case, arguments.organs, mask=arguments.mask, threshold=arguments.threshold)
         organs = [asdict(row) for row in result.measurements]
+        if output.suffix.lower() in TABLES:
+            origin = made_by(case.model.description, arguments.mask, arguments.threshold)
+            write_measurements([row | origin | {"notes": " ".join(result.notes)} for row in organs], output)
+        else:
+            result.save(output)
+    if arguments.json:
         print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs}, indent=1))
     else:
         _print_table(result)
@@ -100,12 +101,14 @@ def _segment_many(arguments: Namespace) -> int:
         arguments.mask,
         arguments.threshold,
         arguments.format,
+        arguments.overwrite,
     )
     if arguments.json:
-        print(json.dumps({"organs": batch.rows, "failures": batch.failures}, indent=1))
+        print(json.dumps({"organs": batch.rows, "failures": batch.failures, "notes": batch.notes}, indent=1))
     else:
         table = f": {batch.table}" if batch.rows else "."
         print(f"{batch.segmented} segmented, {batch.skipped} already done, {len(batch.failures)} failed{table}")
+    print_notes(batch.notes)
     return print_failures(batch.failures)
 
 
@@ -115,8 +118,9 @@ def reconstruct(arguments: Namespace) -> None:
     from OWTEngine.scans.write import check_output, write_picture
 
     check_output(arguments.output, [arguments.scan], "picture")
-    case = _open(arguments.scan, arguments)
-    write_picture(api.reconstruct(case, arguments.organs), arguments.output)
+    with replacing([arguments.output], arguments.overwrite):
+        case = _open(arguments.scan, arguments)
+        write_picture(api.reconstruct(case, arguments.organs), arguments.output)
     _print_summary(case, arguments.output)
 
 
@@ -127,8 +131,9 @@ def encode(arguments: Namespace) -> None:
 
     check_token_path(arguments.output)
     check_not_input(arguments.output, [arguments.scan])
-    case = _open(arguments.scan, arguments)
-    save_tokens(case.tokens, arguments.output)
+    with replacing([arguments.output], arguments.overwrite):
+        case = _open(arguments.scan, arguments)
+        save_tokens(case.tokens, arguments.output)
     _print_summary(case, arguments.output)
 
 

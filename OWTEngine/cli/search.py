@@ -6,9 +6,18 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model
+from OWTEngine.cli.options import (
+    SCAN,
+    Commands,
+    add_choice_of_volume,
+    add_command,
+    add_model,
+    add_output,
+    add_overwrite,
+)
 from OWTEngine.cli.printing import line, print_failures, print_notes
 from OWTEngine.errors import InputError
+from OWTEngine.files import atomic, replacing
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -42,6 +51,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--farthest", action="store_true", help="list the least similar cases")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument("-o", "--output", type=Path, metavar="SHEET.png", help="also draw a contact sheet")
+    add_overwrite(parser)
     parser.add_argument(
         "--model", type=str.upper, choices=["CT", "MR"], metavar="ct|mr",
         help="which of the library's models; default: the one for the scan's modality",
@@ -54,14 +64,12 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--organ", "--organs", action="append", help=f"{_ORGANS}; default: all")
     parser.add_argument("--weight", type=float, default=0.5, help="from 0 (A) to 1 (B); default: 0.5")
     parser.add_argument("--plain", action="store_true", help="decode the mean of the tokens, as the paper does")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=".nii.gz, .nii, .nrrd or .mha")
+    add_output(parser, "OUT", ".nii.gz, .nii, .nrrd or .mha")
     add_model(parser)
 
     parser = parsers[_map]
     parser.add_argument("--organ", "--organs", action="append", help="one organ maps its cases; default: all organs")
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("map.png"), metavar="MAP.png", help="default: map.png"
-    )
+    add_output(parser, "MAP.png", "default: map.png", Path("map.png"))
 
 
 def index(arguments: Namespace) -> int:
@@ -92,6 +100,7 @@ def index(arguments: Namespace) -> int:
         f"{report.added} encoded, {report.unchanged} unchanged, {report.duplicates} held under another name, "
         f"{len(report.failures)} failed: {arguments.library}"
     )
+    print_notes(report.notes)
     return print_failures(report.failures)
 
 
@@ -110,9 +119,9 @@ def cases(arguments: Namespace) -> int:
         return 2 if problems else 0
     entries = library.entries()
     if arguments.note:
-        library.set_notes({Names(entries).find(arguments.note[0]): arguments.note[1]})
+        library.set_notes({Names(entries).find_one_meaning(arguments.note[0]): arguments.note[1]})
     elif arguments.remove:
-        chosen = set(map(Names(entries).find, arguments.remove))
+        chosen = set(map(Names(entries).find_one_meaning, arguments.remove))
         library.remove(chosen)
         print("Removed:", *(f"#{case}" for case in sorted(chosen)))
     elif arguments.json:
@@ -129,13 +138,14 @@ def search(arguments: Namespace) -> None:
 
     if arguments.output:
         _check_picture(arguments.output)
-    library, organs = Library(arguments.library), _organs(arguments)
+    library = Library(arguments.library)
+    organs = _organs(arguments)
     query = library.encode(arguments.scan, arguments.series, arguments.frame, arguments.model)
     matches = library.search(query, organs, arguments.top, arguments.farthest)
     if arguments.output:
         from OWTEngine.search.pictures import contact_sheet
 
-        _save_picture(contact_sheet(query, matches, organs), arguments.output)
+        _save_picture(contact_sheet(query, matches, organs), arguments)
     own = signatures_of(query, organs)
     if arguments.json:
         print(json.dumps([match.as_json() for match in matches], indent=1))
@@ -153,10 +163,13 @@ def blend(arguments: Namespace) -> None:
     from OWTEngine.scans.write import check_output, write_picture
     from OWTEngine.search import blending
 
-    scans = arguments.first, arguments.second
+    scans = [arguments.first, arguments.second]
     check_output(arguments.output, scans, "picture")
-    picture = blending.blend(*scans, _organs(arguments), arguments.weight, arguments.model, arguments.plain)
-    write_picture(picture, arguments.output)
+    with replacing([arguments.output], arguments.overwrite):
+        picture = blending.blend(
+            scans[0], scans[1], _organs(arguments), arguments.weight, arguments.model, arguments.plain
+        )
+        write_picture(picture, arguments.output)
     print(f"Wrote {arguments.output}")
 
 
@@ -167,7 +180,7 @@ def _map(arguments: Namespace) -> None:
 
     _check_picture(arguments.output)
     maps = make_maps(Library(arguments.library), _organs(arguments))
-    _save_picture(draw_maps(maps), arguments.output)
+    _save_picture(draw_maps(maps), arguments)
     for one in maps:
         for entry in one.outliers.values():
             print(f"Outlier ({one.modality}): {_describe(entry)}")
@@ -179,7 +192,8 @@ def _organs(arguments: Namespace) -> str:
 
 
 def _describe(entry: "Entry") -> str:
-    series, missing = f" (series {entry.series})" * bool(entry.series), " (file missing)" * entry.missing
+    series = f" (series {entry.series})" if entry.series else ""
+    missing = " (file missing)" if entry.missing else ""
     return line(f"#{entry.id:<4} {entry.path or ''}{series}{missing}  {entry.note}").rstrip()
 
 
@@ -188,8 +202,6 @@ def _check_picture(path: Path) -> None:
         raise InputError(f"Cannot write a picture as {path.name}. End the name in .png or .jpg.")
 
 
-def _save_picture(picture: "Image", path: Path) -> None:
-    from OWTEngine.files import atomic
-
-    with atomic(path) as scratch:
+def _save_picture(picture: "Image", arguments: Namespace) -> None:
+    with replacing([arguments.output], arguments.overwrite), atomic(arguments.output) as scratch:
         picture.save(scratch)

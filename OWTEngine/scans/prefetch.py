@@ -1,27 +1,34 @@
-"""Read the next scan while the caller works on this one."""
+"""Work through many scans: read the next while the caller has this one, and let no scan end the run."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
 
 from OWTEngine.errors import InputError
-from OWTEngine.scans.find import Source
-from OWTEngine.scans.scan import Scan
+
+_Read = TypeVar("_Read")
 
 
-def prefetch(sources: Iterable[Source]) -> Iterator[tuple[Source, Scan | InputError]]:
-    """Each source with its scan, or with the reason that it cannot be read."""
-    with ThreadPoolExecutor(1) as reader:
-        pending = None
-        for source in sources:
-            ready, pending = pending, reader.submit(_read, source)
-            if ready:
-                yield ready.result()
-        if pending:
-            yield pending.result()
+def prefetch(readers: Iterable[Callable[[], _Read]]) -> Iterator[Future[_Read]]:
+    """Call each reader one turn ahead of its use. Its future's ``result`` returns or raises what it did."""
+    with ThreadPoolExecutor(1) as thread:
+        pending: list[Future[_Read]] = []
+        for read in readers:
+            pending.append(thread.submit(read))
+            if len(pending) > 1:
+                yield pending.pop(0)
+        yield from pending
 
 
-def _read(source: Source) -> tuple[Source, Scan | InputError]:
+@contextmanager
+def listing_failure(failures: dict[str, str], title: str) -> Iterator[None]:
+    """Whatever goes wrong in the block goes into ``failures`` under the scan's ``title``, and no further."""
     try:
-        return source, source.read()
+        yield
     except InputError as error:
-        return source, error
+        failures[title] = str(error)
+    except MemoryError:
+        failures[title] = "There is not enough memory for this scan. Close other programs, or crop the scan."
+    except Exception as error:  # its text is left out, since a library may quote the patient's header in it
+        failures[title] = f"An unexpected {type(error).__name__}. Run `segment` on this scan alone to see its cause."

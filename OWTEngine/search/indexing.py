@@ -1,39 +1,41 @@
 """Add scans to a library, and move a library to another model."""
 
-import json
-import os
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, open_case
 from OWTEngine.inference.model import Model, load_model
-from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.find import Source, find_scans
+from OWTEngine.scans.identity import fingerprint, stamp
 from OWTEngine.scans.modality import guess_modality
-from OWTEngine.scans.prefetch import prefetch
+from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
-from OWTEngine.search.library import places_of, read_unchanged
+from OWTEngine.search.library import read_unchanged
 from OWTEngine.search.pictures import thumbnail
-from OWTEngine.search.places import conceal, fingerprint, reveal
-from OWTEngine.search.signature import Signature, signature_of
-from OWTEngine.search.store import Store
-from OWTEngine.tokens.file import save_tokens
+from OWTEngine.search.results import Place
+from OWTEngine.search.signature import signature_of
+from OWTEngine.search.store import Database, Store, StoredOrgan
 
 Progress = Callable[[int, int], object]  # scans done, and scans to do
 Cancelled = Callable[[], bool]
-Organs = list[tuple[str, Signature, bytes]]  # each organ's name, signature and thumbnail
+_Item = TypeVar("_Item")
+_Read = TypeVar("_Read")
 
 
 @dataclass
 class Report:
+    """What one run of ``index`` or ``rebuild`` did."""
+
     added: int = 0  # scans that were encoded
     unchanged: int = 0
     duplicates: int = 0  # held already, under another name
     failures: dict[str, str] = field(default_factory=dict)  # path: reason
+    notes: list[str] = field(default_factory=list)
     cancelled: bool = False
 
 
@@ -44,41 +46,48 @@ def index(
     progress: Progress | None = None,
     cancelled: Cancelled | None = None,
 ) -> Report:
-    """Add the scans in files and folder trees, making the library if there is none.
+    """Add the scans in files and folder trees, making the library if there is none. No case is ever dropped.
 
     Each case is kept as soon as it is done, so this can be cancelled, interrupted or killed, and run again. ``model``
     is for the scans of its own modality; others get the model that the library has for theirs, or the bundled one.
     """
     given = None if model is None else _scan_model(model)
-    store, report = Store(library, create=True), Report()
+    store = Store(library, create=True)
     if given and store.models().get(given.description.modality) not in (None, given.description.hash):
         raise InputError(f"The library {library} was built with another model. Add --rebuild to move it to this one.")
     with store.transaction() as database:
-        known = dict(database.execute("SELECT key, stamp FROM places"))
-    stamps = {source: source.stamp() for source in find_scans(paths)}  # before reading: a file may be growing
-    waiting = [source for source, now in stamps.items() if known.get(source.place) != now]
-    report.unchanged = len(stamps) - len(waiting)
+        known = database.stamps()
+    # Taken before any reading, since a file may still be growing.
+    stamps = {source: stamp(source.files, source.series) for source in find_scans(paths)}
+    waiting = [source for source, now in stamps.items() if not now or known.get(source.place) != now]
+    report = Report(unchanged=len(stamps) - len(waiting))
 
-    for source, scan in _read(waiting, report, progress, cancelled):
-        content, place = fingerprint(scan), (source.place, os.fsencode(conceal(source)), source.series)
-        with store.transaction(write=True) as database:
-            if held := _case_with(database, content):
-                _place(database, held, *place, stamps[source])
+    displaced: set[int] = set()
+    for source, reading in _in_turn(waiting, _read_source, report, progress, cancelled):
+        with listing_failure(report.failures, source.title):
+            scan, content = reading.result()
+            with store.transaction() as database:
+                held = database.case_with(content)
+            case = None if held else open_case(scan, _model_for(store, scan, given), background=False)
+            organs = describe_organs(case) if case else []
+            with store.transaction(write=True) as database:
+                number = database.case_with(content) or add_case(store, database, content, case, organs)
+                before = database.set_place(number, source.place, Place(source.path, source.series), stamps[source])
+            if not held:
+                report.added += 1
+            elif before == number:
+                report.unchanged += 1
+            else:
                 report.duplicates += 1
-                continue
-        try:
-            case = open_case(scan, _model_for(store, scan, given), background=False)
-        except InputError as error:
-            report.failures[source.title] = str(error)
-            continue
-        organs = describe_organs(case)
-        with store.transaction(write=True) as database:
-            _place(database, add_case(store, database, content, case, organs), *place, stamps[source])
-        report.added += 1
+            if before:
+                displaced.add(before)
 
-    if not report.cancelled:  # until now, a scan that was overwritten might still have turned up under another name
-        with store.transaction(write=True) as database:
-            database.execute("DELETE FROM cases WHERE note = '' AND id NOT IN (SELECT id FROM places)")
+    with store.transaction() as database:
+        report.notes += [
+            f"Another scan now lies where that of case #{number} did. The case stays in the library, without a file."
+            for number in database.numbers()
+            if number in displaced and not database.places(number)
+        ]
     store.tidy()
     return report
 
@@ -89,77 +98,76 @@ def rebuild(
     """Encode the cases again with ``model``, or with today's bundled models. Notes and numbers stay.
 
     The library answers with its old model until every case of the modality is done, and a second run carries on.
+    If it has that model already, only a damaged model copy and damaged token files are made anew.
     """
-    store, report = Store(library), Report()
-    for new in [_scan_model(name) for name in ([m.lower() for m in store.models()] if model is None else [model])]:
-        key = new.description.modality, new.description.hash
-        left = "FROM cases WHERE modality = ? AND id NOT IN (SELECT id FROM encodings WHERE model = ?)"
-        with store.transaction() as database:
-            rows = database.execute(f"SELECT id, fingerprint {left}", key).fetchall()
-            sources = {_held_source(database, *row): row[0] for row in rows}
-            (done,) = database.execute("SELECT count(*) FROM encodings WHERE model = ?", key[1:]).fetchone()
-            report.unchanged += done
-        for source, scan in _read(list(sources), report, progress, cancelled):
-            case = open_case(scan, new, background=False)
-            organs = describe_organs(case)
-            with store.transaction(write=True) as database:
-                if database.execute(f"SELECT id {left} AND id = ?", (*key, sources[source])).fetchone():
-                    _encoding(store, database, sources[source], case, organs)
-            report.added += 1
-        with store.transaction(write=True) as database:
-            if not database.execute(f"SELECT id {left}", key).fetchone():
-                store.copy_model(new.description)
-                database.execute("REPLACE INTO models VALUES (?, ?)", key)
-                others = "id IN (SELECT id FROM cases WHERE modality = ?) AND model != ?"
-                database.execute(f"DELETE FROM encodings WHERE {others}", key)
-            elif not (report.failures or report.cancelled):
-                raise InputError("Scans were added to the library while it was being rebuilt. Run --rebuild again.")
+    store = Store(library)
+    report = Report()
+    for name in [modality.lower() for modality in store.models()] if model is None else [model]:
+        _move_to(_scan_model(name), store, report, progress, cancelled)
     store.tidy()
     return report
 
 
-def describe_organs(case: Case) -> Organs:
+def _move_to(new: Model, store: Store, report: Report, progress: Progress | None, cancelled: Cancelled | None) -> None:
+    modality = new.description.modality
+    model = new.description.hash
+    with store.transaction(write=True) as database:
+        store.files.copy_model(new.description)
+        fingerprints = database.fingerprints(modality)
+        encodings = database.encodings()
+        places = {number: database.places(number) for number in fingerprints}
+    waiting = [one for one in fingerprints if (one, model) not in encodings or not store.files.has_tokens(one, model)]
+    report.unchanged += len(fingerprints) - len(waiting)
+
+    def read(number: int) -> Scan:
+        if scan := read_unchanged(places[number], fingerprints[number]):
+            return scan
+        raise InputError(
+            f"The scan of case {number} has moved or changed, so the library keeps its old model. "
+            "Index the scan's new place or remove the case, then rebuild again."
+        )
+
+    for number, reading in _in_turn(waiting, read, report, progress, cancelled):
+        with listing_failure(report.failures, f"#{number} {places[number][0].path if places[number] else ''}".strip()):
+            case = open_case(reading.result(), new, background=False)
+            organs = describe_organs(case)
+            with store.transaction(write=True) as database:
+                if database.case_with(fingerprints[number]) == number:  # unless it was removed meanwhile
+                    _store_encoding(store, database, number, case, organs)
+            report.added += 1
+
+    with store.transaction(write=True) as database:
+        if {(number, model) for number in database.fingerprints(modality)} <= database.encodings():
+            store.files.copy_model(new.description)
+            database.use_model(modality, model)
+        elif not (report.failures or report.cancelled):
+            raise InputError("Scans were added to the library while it was being rebuilt. Run --rebuild again.")
+
+
+def describe_organs(case: Case) -> list[StoredOrgan]:
+    """What a library keeps of each organ that was found."""
     found = ((organ, signature_of(case, organ)) for organ in case.model.description.organs)
-    return [(organ.name, one, thumbnail(case, organ, one.centre_ras)) for organ, one in found if one]
+    return [StoredOrgan(organ.name, one, thumbnail(case, organ, one.centre_ras)) for organ, one in found if one]
 
 
-def add_case(store: Store, database: sqlite3.Connection, content: str, case: Case, organs: Organs) -> int:
-    """Store a case within a write transaction, unless another process just has. Returns its number."""
-    if held := _case_with(database, content):
-        return held
-    modality, model = case.model.description.modality, case.tokens.model
-    database.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", (modality, model))
-    if not database.execute("SELECT * FROM models WHERE model = ?", (model,)).fetchone():
+def add_case(store: Store, database: Database, content: str, case: Case | None, organs: list[StoredOrgan]) -> int:
+    """Store a case with the fingerprint ``content``, within a write transaction. Returns its number."""
+    if case is None:
+        raise InputError("Its case was removed while it was being indexed. Run `index` again.")
+    modality = case.model.description.modality
+    if modality not in database.models():
+        database.use_model(modality, case.tokens.model)
+    if database.models()[modality] != case.tokens.model:
         raise InputError("The library moved to another model while scans were being added. Run `index` again.")
-    added = database.execute("INSERT INTO cases (fingerprint, modality) VALUES (?, ?)", (content, modality))
-    assert added.lastrowid
-    _encoding(store, database, added.lastrowid, case, organs)
-    return added.lastrowid
+    number = database.add_case(content, modality)
+    _store_encoding(store, database, number, case, organs)
+    return number
 
 
-def _encoding(store: Store, database: sqlite3.Connection, number: int, case: Case, organs: Organs) -> None:
-    model, groups = case.tokens.model, {name: one for name, one in case.tokens.groups.items() if name != BACKGROUND}
-    store.copy_model(case.model.description)
-    save_tokens(replace(case.tokens, groups=groups), store.token_file(number, model))
-    database.execute("INSERT INTO encodings VALUES (?, ?)", (number, model))
-    for name, signature, png in organs:
-        facts = json.dumps([signature.volume_ml, signature.centre_ras, signature.cut_off])
-        row = number, model, name, facts, signature.levels.astype("<f4").tobytes()
-        added = database.execute("INSERT INTO organs VALUES (NULL, ?, ?, ?, ?, ?)", row)
-        database.execute("INSERT INTO thumbnails VALUES (?, ?)", (added.lastrowid, png))
-
-
-def _place(database: sqlite3.Connection, case: int, key: str, path: bytes, series: str | None, now: str) -> None:
-    """Record where a case is, and forget the places that it has moved from."""
-    for other, stored in database.execute("SELECT key, path FROM places WHERE id = ?", (case,)).fetchall():
-        if stored == path or not os.path.exists(reveal(os.fsdecode(stored))):  # noqa: PTH110 (Path.exists can raise)
-            database.execute("DELETE FROM places WHERE key = ?", (other,))
-    database.execute("REPLACE INTO places VALUES (?, ?, ?, ?, ?)", (key, case, path, series, now))
-
-
-def _case_with(database: sqlite3.Connection, content: str) -> int | None:
-    row = database.execute("SELECT id FROM cases WHERE fingerprint = ?", (content,)).fetchone()
-    return row and row[0]
+def _store_encoding(store: Store, database: Database, number: int, case: Case, organs: list[StoredOrgan]) -> None:
+    store.files.copy_model(case.model.description)
+    store.files.save_tokens(number, case.tokens)
+    database.set_encoding(number, case.tokens.model, organs)
 
 
 def _scan_model(name: str | Path | Model) -> Model:
@@ -170,38 +178,30 @@ def _scan_model(name: str | Path | Model) -> Model:
 
 def _model_for(store: Store, scan: Scan, given: Model | None) -> Model:
     modality = guess_modality(scan, given.description.modality if given else None)
-    if content := store.models().get(modality):
-        return store.model(content)
+    if own := store.models().get(modality):
+        return store.files.model(own)
     return given if given and given.description.modality == modality else load_model(modality.lower())
 
 
-def _held_source(database: sqlite3.Connection, case: int, content: str) -> Source:
-    def read(places: list[tuple[Path, str | None]]) -> Scan:
-        if scan := read_unchanged(places, content):
-            return scan
-        raise InputError(
-            f"The scan of case {case} has moved or changed, so the library keeps its old model. "
-            "Index the scan's new place or remove the case, then rebuild again."
-        )
-
-    places = places_of(database, case)
-    path, series = places[0] if places else (Path(f"case {case}"), None)
-    return Source(path, series, (), str(case), partial(read, places))
+def _read_source(source: Source) -> tuple[Scan, str]:
+    scan = source.read()
+    return scan, fingerprint(scan)
 
 
-def _read(
-    sources: Sequence[Source], report: Report, progress: Progress | None, cancelled: Cancelled | None
-) -> Iterator[tuple[Source, Scan]]:
-    """The scans that can be read. The others go into the report."""
+def _in_turn(
+    items: Sequence[_Item],
+    read: Callable[[_Item], _Read],
+    report: Report,
+    progress: Progress | None,
+    cancelled: Cancelled | None,
+) -> Iterator[tuple[_Item, Future[_Read]]]:
+    """Each item with its reading, until the run is cancelled."""
     if progress:
-        progress(0, len(sources))
-    for done, (source, scan) in enumerate(prefetch(sources), 1):
+        progress(0, len(items))
+    for done, reading in enumerate(prefetch(partial(read, item) for item in items)):
         if cancelled and cancelled():
             report.cancelled = True
             return
-        if isinstance(scan, InputError):
-            report.failures[source.title] = str(scan)
-        else:
-            yield source, scan
+        yield items[done], reading
         if progress:
-            progress(done, len(sources))
+            progress(done + 1, len(items))

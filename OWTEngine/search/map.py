@@ -8,14 +8,17 @@ from PIL import Image, ImageDraw, ImageFont
 
 from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
-from OWTEngine.search.library import Library, read_levels
+from OWTEngine.search.library import Library
 from OWTEngine.search.pictures import short
 from OWTEngine.search.ranking import is_cut, points
 from OWTEngine.search.results import Entry
 
-_LEAST, _MOST_OF_EACH = 3, 1000  # points on a map, and of each organ where there are several
-_NEIGHBOURS, _MOST_OUTLIERS = 5, 8
-_SIZE, _BORDER = 800, 110
+_LEAST = 3  # points that t-SNE can place
+_MOST_OF_EACH = 1000  # points of each organ where there are several: more take minutes, and hide each other
+_NEIGHBOURS = 5  # whose mean distance tells how unusual a case is
+_MOST_OUTLIERS = 8  # labels that fit
+_SIZE = 800  # pixels
+_BORDER = 110  # pixels, for the legend and the labels
 _COLOURS = ("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")  # Okabe and Ito's
 
 
@@ -33,7 +36,9 @@ class Map:
 
 def make_maps(library: Library, organs: str | Sequence[str] = "all") -> list[Map]:
     """A map for each modality. For one organ, it names the cases that are farthest from their nearest neighbours."""
-    maps, models, refusals = [], library.store.models(), []
+    models = library.store.models()
+    maps = []
+    refusals = []
     for modality in models:
         description = library.model(modality).description
         try:
@@ -50,18 +55,21 @@ def make_maps(library: Library, organs: str | Sequence[str] = "all") -> list[Map
 
 
 def _map(library: Library, modality: str, model: str, organs: Sequence[Organ]) -> Map | None:
-    vectors, cases, kinds, cut_off = [], [], [], 0
+    vectors = []
+    numbers = []
+    kinds = []
+    cut_off = 0
     for kind, organ in enumerate(organs):
         with library.store.transaction() as database:
-            ids, levels = read_levels(database, model, organ)
+            ids, levels = database.levels(model, organ.name)
         whole = np.flatnonzero(~is_cut(levels))
         cut_off += len(ids) - len(whole)
         if len(organs) > 1:
             whole = np.random.default_rng(0).permutation(whole)[:_MOST_OF_EACH]
         vectors.append(points(levels[whole]))
-        cases += ids[whole].tolist()
+        numbers += ids[whole].tolist()
         kinds += [kind] * len(whole)
-    if len(cases) < _LEAST:
+    if len(numbers) < _LEAST:
         return None
 
     from sklearn.decomposition import PCA
@@ -76,7 +84,7 @@ def _map(library: Library, modality: str, model: str, organs: Sequence[Organ]) -
     if len(organs) == 1:
         apart = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(every) - 1)).fit(every).kneighbors()[0].mean(1)
         unusual = np.argsort(-apart)[: np.clip(len(every) // 10, 1, _MOST_OUTLIERS)]
-        result.outliers = {int(point): library.entry(cases[point]) for point in unusual}
+        result.outliers = {int(point): library.entry(numbers[point]) for point in unusual}
     return result
 
 
@@ -90,14 +98,18 @@ def draw_maps(maps: Sequence[Map]) -> Image.Image:
 
 def _draw(one: Map) -> Image.Image:
     image = Image.new("RGB", (_SIZE, _SIZE), "white")
-    draw, font = ImageDraw.Draw(image), ImageFont.load_default(15)
+    draw = ImageDraw.Draw(image)
+    font = ImageFont.load_default(15)
     left_out = f"; {one.cut_off} cut off and left out" if one.cut_off else ""
     draw.text((12, 10), f"t-SNE of {len(one.kinds)} {one.modality} token groups{left_out}", "black", font)
     colours = [_COLOURS[n] if n < len(_COLOURS) else organ.colour for n, organ in enumerate(one.organs)]
-    x, y = 12.0, 36
+    x = 12.0
+    y = 36
     for organ, colour in zip(one.organs, colours, strict=True):
         width = draw.textlength(organ.title, font) + 36
-        x, y = (12, y + 20) if x + width > _SIZE else (x, y)
+        if x + width > _SIZE:
+            x = 12
+            y += 20
         draw.circle((x + 6, y + 9), 5, colour)
         draw.text((x + 16, y), organ.title, "black", font)
         x += width
@@ -106,8 +118,10 @@ def _draw(one: Map) -> Image.Image:
         draw.circle(place, 5 if len(pixels) < 500 else 2, colours[kind])
     taken = -np.inf
     for point, entry in sorted(one.outliers.items(), key=lambda pair: pixels[pair[0]][1]):
-        (x, height), label = pixels[point], short(f"#{entry.id} {entry.name}")
-        taken, side = max(height - 14, taken + 18), 1 if x < _SIZE / 2 else -1  # labels keep clear of each other
+        x, height = pixels[point]
+        label = short(f"#{entry.id} {entry.name}")
+        taken = max(height - 14, taken + 18)  # labels keep clear of each other
+        side = 1 if x < _SIZE / 2 else -1
         draw.circle((x, height), 7, outline="black", width=2)
         draw.line((x, height, x + 14 * side, taken), "black")
         draw.text((x + 16 * side, taken), label, "black", font, "lm" if side > 0 else "rm")

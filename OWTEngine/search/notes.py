@@ -6,29 +6,55 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from OWTEngine.errors import InputError
 from OWTEngine.search.library import Library
 from OWTEngine.search.names import Names
 
-_CASE_COLUMNS = ("path", "filepath", "file", "filename", "scan", "case", "caseid", "id")  # the first that is there
+_PATH_COLUMNS = ("path", "filepath", "file", "filename", "scan")
+_CASE_COLUMNS = (*_PATH_COLUMNS, "case", "caseid", "id")  # the first that is there
 _NOTE_COLUMNS = ("diagnosis", "diagnoses", "note", "notes")  # all that are there
+
+
+class _Row(NamedTuple):
+    line: int
+    column: str  # the one that names the case
+    name: str
+    texts: list[str]
 
 
 def import_notes(library: Library, path: str | Path) -> tuple[int, list[str]]:
     """Set the notes that a CSV gives. Returns how many cases got one, and why each row that was not used was not."""
-    names, problems = Names(library.entries()), []
+    names = Names(library.entries())
+    rows = list(_rows(Path(path)))
+    # One number that is also a scan's name casts doubt on the whole column: the others' scans may just be missing.
+    doubtful = next((row.name for row in rows if row.name.isdecimal() and names.is_in_another_path(row.name)), None)
     notes: defaultdict[int, list[str]] = defaultdict(list)
-    for line, name, texts in _rows(Path(path)):
+    problems = []
+    for row in rows:
         try:
-            notes[names.find(name)] += texts
+            notes[_case_of(row, names, doubtful)] += row.texts
         except InputError as error:
-            problems.append(f"Line {line} of {path}: {error}")
-    library.set_notes({case: "; ".join(dict.fromkeys(texts)) for case, texts in notes.items()})
+            problems.append(f"Line {row.line} of {path}: {error}")
+    library.set_notes({number: "; ".join(dict.fromkeys(texts)) for number, texts in notes.items()})
     return len(notes), problems
 
 
-def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def _case_of(row: _Row, names: Names, doubtful: str | None) -> int:
+    if row.column in _PATH_COLUMNS:
+        return names.find(row.name)
+    if row.column != "id" or not names.is_case_number(row.name):
+        return names.find_one_meaning(row.name)
+    if doubtful:
+        raise InputError(
+            f"The id {row.name} could mean case #{row.name} or a scan called {row.name}, since a file or folder of "
+            f"another case is called {doubtful}. Write '#{row.name}' for the case, or call the column 'file' for names."
+        )
+    return int(row.name)
+
+
+def _rows(path: Path) -> Iterator[_Row]:
     """Each row that has a note. The header is the first row that names both columns, and it sets the separator."""
     try:
         lines = io.StringIO(path.read_text("utf-8-sig")).readlines()
@@ -42,7 +68,8 @@ def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
         wanted = [column for name in _NOTE_COLUMNS for column, title in enumerate(header) if title == name]
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
         for row in reader:
-            cells, line = [cell.replace("\0", "").strip() for cell in row] + [""] * len(header), start + reader.line_num
+            cells = [cell.replace("\0", "").strip() for cell in row] + [""] * len(header)
+            line = start + reader.line_num
             if any(cells[len(header) :]):
                 raise InputError(
                     f"Line {line} of {path} has more cells than the header. Put quotes round text that holds "
@@ -50,7 +77,7 @@ def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
                 )
             texts = [" ".join(cells[column].split()) for column in wanted if cells[column]]
             if texts and _plain(cells[key]) != header[key]:
-                yield line, cells[key], texts
+                yield _Row(line, header[key], cells[key], texts)
     except csv.Error as error:
         raise InputError(f"{path} is not well-formed CSV ({error}). Check its quotes, or save it again.") from error
 

@@ -10,16 +10,17 @@ from OWTEngine.inference.pictures import grey, plane, sheet
 from OWTEngine.organs import Organ
 from OWTEngine.search.library import signatures_of
 from OWTEngine.search.results import Match
-from OWTEngine.search.signature import field_mm
 
 PIXELS = 128
-_TILE = 224
+_MARGIN = 1.15  # of the organ's field, so that a large organ fits too
+_TILE = 224  # pixels
 _LETTERS = 30  # that fit over a tile
 
 
 def thumbnail(case: Case, organ: Organ, centre: Sequence[float]) -> bytes:
     """A PNG of the organ's reconstruction: the axial slice through its centre, at one scale for all cases."""
-    picture, png = case.picture([organ], plane(centre, 1.15 * field_mm(organ), PIXELS)), BytesIO()
+    picture = case.picture([organ], plane(centre, _MARGIN * case.model.description.field_mm[organ.name], PIXELS))
+    png = BytesIO()
     grey(picture.voxels[0], case.tokens.window).convert("L").save(png, "PNG", compress_level=1)
     return png.getvalue()
 
@@ -30,7 +31,8 @@ def contact_sheet(query: Case, matches: Sequence[Match], organs: str | Sequence[
     for row, (organ, own) in enumerate(signatures_of(query, organs).items()):
         tiles = [_tile(f"query: {organ.title}", thumbnail(query, organ, own.centre_ras), own.volume_ml, own.cut_off)]
         for match in matches:
-            part, entry = match.parts[row], match.entry
+            part = match.parts[row]
+            entry = match.entry
             facts = part.thumbnail, part.volume_ml, part.cut_off, f"distance {part.distance:.3f}", entry.note
             tiles.append(_tile(f"#{entry.id} {entry.name}", *facts))
         rows.append(tiles)
@@ -41,7 +43,8 @@ def _tile(
     caption: str, png: bytes, volume: float, cut_off: Sequence[str], lead: str = "model-generated", note: str = ""
 ) -> tuple[str, Image.Image]:
     tile = Image.open(BytesIO(png)).resize((_TILE, _TILE), Image.Resampling.BICUBIC).convert("RGB")
-    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(13)
+    draw = ImageDraw.Draw(tile)
+    font = ImageFont.load_default(13)
     draw.text((4, 0), f"{lead}, {volume:.0f} mL" + ("\ncut off" if cut_off else ""), "khaki", font)
     draw.text((4, _TILE - 20), short(note), "khaki", font)
     return short(caption), tile

@@ -1,11 +1,32 @@
-"""Distances from one organ to many."""
+"""Distances from one organ to many.
+
+An organ is a stack of axial levels. Level ``l`` has features ``f[l]``, a centre ``c[l]`` across the body, and a weight
+``seen[l]``: 1 within the scan, and 0 beyond its end. For a query ``q`` and a stored organ ``s``, with sums over levels:
+
+    w         = q.seen * s.seen                                 only what both show counts
+    apart     = sum(w * |q.f - s.f|^2)                          outline and brightness
+    lean      = min over t of sum(w * |q.f| * |s.f| * |q.c - s.c - t|^2)      centres, after the best shift t
+    lengths   = sum(w * (|q.f|^2 + |s.f|^2))
+    square    = 2 * (apart + lean) / lengths                    0 for equal organs, whatever their size
+    share     = sum(w * |q.f|^2) / sum(q.seen * |q.f|^2)        how much of the query the stored scan shows
+    distance  = _TYPICAL * (sqrt(square) / _TYPICAL) ^ sqrt(share)
+
+For two whole organs ``share`` is 1, and the distance is ``sqrt(square)``. The less a stored scan shows, the less it can
+tell, and the nearer its distance is drawn to a typical one; or the tip of an organ would be near to every query.
+If either organ is cut off, the query slides from head to foot to where ``square / (share + _SHARE_FLOOR)`` is least.
+
+Each square is multiplied out, so that every sum, for all cases and slides at once, is a matrix product.
+"""
 
 import numpy as np
 
 from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH
 
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
+_NO_SLIDE = np.zeros(1, int)
 _TYPICAL = 0.6  # distance between two people's organs
+_SHARE_FLOOR = 0.1  # a slide should fit over much of the query, but a tip that shows little must still find its place
+_TINY = 1e-9  # keeps 0 / 0 away where two organs have no level in common
 
 
 def is_cut(levels: np.ndarray) -> np.ndarray:
@@ -28,60 +49,65 @@ class Table:
 
     def __init__(self, levels: np.ndarray) -> None:
         self._cut_rows = np.flatnonzero(is_cut(levels))
-        self._cut, self._all = _Stack(levels[self._cut_rows]), _Stack(levels)
+        self._cut = _Stack(levels[self._cut_rows])
+        self._all = _Stack(levels)
 
     def distances(self, steps: np.ndarray) -> np.ndarray:
-        """Whole organs meet centre to centre. If either is cut off, they slide head to foot to where they fit best."""
+        """From a query's ``Signature.steps`` to each case. Whole organs meet centre to centre."""
         if is_cut(steps):
-            return _best(self._all, steps, _SLIDES)
-        distances = _best(self._all, steps, np.zeros(1, int))
-        distances[self._cut_rows] = _best(self._cut, steps, _SLIDES)
+            return _distances(self._all, steps, _SLIDES)
+        distances = _distances(self._all, steps, _NO_SLIDE)
+        distances[self._cut_rows] = _distances(self._cut, steps, _SLIDES)
         return distances
 
 
 class _Stack:
-    """Each level's terms, weighted by how much of it was seen. ``levels`` becomes ``features``."""
+    """One side's factors of the sums, each (organs, LEVELS). ``levels`` becomes ``features``, (organs, all)."""
 
     def __init__(self, levels: np.ndarray) -> None:
-        centres, self.seen = levels[..., FEATURES:-1].copy(), levels[..., -1].copy()
+        centres = levels[..., FEATURES:-1].copy()
+        self.seen = levels[..., -1].copy()
         levels[..., FEATURES:] = 0
         energy = np.einsum("nlf,nlf->nl", levels, levels)
         levels *= self.seen[..., None]
-        self.features = levels.reshape(len(levels), LEVELS * WIDTH)
-        self.energy = self.seen * energy
-        self.size = self.seen * np.sqrt(energy)
-        self.moments = self.size * centres[..., 0], self.size * centres[..., 1]
-        self.spread = self.size * np.square(centres).sum(-1)
+        self.features = levels.reshape(len(levels), LEVELS * WIDTH)  # seen * f
+        self.energy = self.seen * energy  # seen * |f|^2
+        self.size = self.seen * np.sqrt(energy)  # seen * |f|
+        self.moments = [self.size * centres[..., axis] for axis in range(2)]  # seen * |f| * c
+        self.spread = self.size * np.square(centres).sum(-1)  # seen * |f| * |c|^2
 
 
-def _best(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
-    squares, shown = _compare(stored, steps, slides)
-    best = np.arange(len(squares)), (squares / (shown + 0.1)).argmin(1)  # a close fit over much of the query
-    # The less of the query a stored scan shows, the less it can tell. Otherwise the tip of an organ in a chest scan
-    # would be near to every query.
-    return _TYPICAL * (np.sqrt(squares[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(shown[best])
-
-
-def _compare(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two (cases, slides) arrays: the squared L2 distance over the levels that both show, relative to the two
-    vectors' lengths there, and the share of the query that those levels hold.
-    """
-    spare = -(-np.abs(slides).max() // STEPS)  # levels that slide off each end of the lattice
-    empty = np.zeros((2, 2 * spare * STEPS, steps.shape[1]), np.float32)
-    empty[..., -1] = steps[[0, -1], -1:]
-    padded = np.concatenate([empty[0], steps, empty[1]])
-    long = padded[slides[:, None] + STEPS // 2 + STEPS * np.arange(spare, LEVELS + 3 * spare)]
-    query = _Stack(long[:, spare : spare + LEVELS].copy())
-    every = long[..., -1] * np.square(long[..., :FEATURES]).sum(-1)
-    query.energy[:, 0] += every[:, :spare].sum(1)
-    query.energy[:, -1] += every[:, spare + LEVELS :].sum(1)
-
+def _distances(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
+    """The formula above. Until the best slide is chosen, each term is (cases, slides)."""
+    query = _slid(steps, slides)
     shown = stored.seen @ query.energy.T
-    lengths = shown + stored.energy @ query.seen.T + 1e-9
+    lengths = shown + stored.energy @ query.seen.T + _TINY
     apart = lengths - 2 * (stored.features @ query.features.T)
-    # How far the levels' centres disagree, once the organs are moved across to where they agree best.
+    square = 2 * (apart + _lean(stored, query) + _TINY) / lengths
+    share = shown / (query.energy.sum(1) + _TINY)
+    best = (np.arange(len(square)), (square / (share + _SHARE_FLOOR)).argmin(1))
+    return _TYPICAL * (np.sqrt(square[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(share[best])
+
+
+def _lean(stored: _Stack, query: _Stack) -> np.ndarray:
+    """With weights v and differences d of the centres, the least sum is sum(v * |d|^2) - |sum(v * d)|^2 / sum(v)."""
+    weights = stored.size @ query.size.T + _TINY
     lean = stored.spread @ query.size.T + stored.size @ query.spread.T
-    weight = stored.size @ query.size.T + 1e-9
     for theirs, ours in zip(stored.moments, query.moments, strict=True):
-        lean -= 2 * (theirs @ ours.T) + np.square(theirs @ query.size.T - stored.size @ ours.T) / weight
-    return 2 * (apart + lean + 1e-9) / lengths, shown / (every.sum(1) + 1e-9)
+        shift = theirs @ query.size.T - stored.size @ ours.T
+        lean -= 2 * (theirs @ ours.T) + np.square(shift) / weights
+    return lean
+
+
+def _slid(steps: np.ndarray, slides: np.ndarray) -> _Stack:
+    """The query's levels at each slide. What slides off the lattice counts as part of the level at that end."""
+    spare = int(np.ceil(np.abs(slides).max() / STEPS))  # levels that slide off each end
+    empty = np.zeros((2, 2 * spare * STEPS, WIDTH), np.float32)
+    empty[..., -1] = steps[[0, -1], -1:]  # seen as far as the lattice's ends are
+    padded = np.concatenate([empty[0], steps, empty[1]])
+    levels = padded[slides[:, None] + STEPS // 2 + STEPS * np.arange(spare, LEVELS + 3 * spare)]
+    energy = levels[..., -1] * np.square(levels[..., :FEATURES]).sum(-1)
+    query = _Stack(levels[:, spare : spare + LEVELS].copy())
+    query.energy[:, 0] += energy[:, :spare].sum(1)
+    query.energy[:, -1] += energy[:, spare + LEVELS :].sum(1)
+    return query

@@ -1,19 +1,32 @@
 """What a library tells of its cases."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Place(NamedTuple):
+    """Where a scan was found: what ``read_scan`` takes."""
+
+    path: Path
+    series: str | None
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path)  # noqa: PTH110 (Path.exists can raise)
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One case of a library."""
+
     id: int  # never given to another case
     path: Path | None  # None once another scan has been indexed in its place
     series: str | None
     missing: bool  # nothing is at the path now
     modality: str
     note: str
-    places: tuple[tuple[Path, str | None], ...] = field(repr=False)  # every path and series that it was found under
+    places: tuple[Place, ...] = field(repr=False)  # every path and series that it was found under
 
     @property
     def name(self) -> str:
@@ -41,6 +54,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Match:
+    """A case that a search found."""
+
     entry: Entry
     distance: float  # the root mean square of the parts'
     parts: tuple[Part, ...]  # in the model's order

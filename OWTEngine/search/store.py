@@ -1,24 +1,26 @@
-"""A library's folder: ``library.sqlite``, a copy of each model under ``models``, and token files under ``tokens``.
+"""A library's ``library.sqlite``: its tables, every query on them, and their migration."""
 
-Files are written and removed only inside a write transaction, before the rows that name them are committed. So a
-killed process leaves at most a file that no row names, which the next ``tidy`` removes.
-"""
-
-import shutil
+import json
+import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from OWTEngine.errors import InputError
-from OWTEngine.files import atomic
-from OWTEngine.inference.folder import Description
-from OWTEngine.inference.model import Model, load_model
+from OWTEngine.scans.identity import conceal, reveal
+from OWTEngine.search.files import Files
+from OWTEngine.search.results import Entry, Part, Place
+from OWTEngine.search.signature import LEVELS, WIDTH, Signature
 
-VERSION = 1  # of the tables, and of what signature.py computes
+VERSION = 2  # of the tables, and of what signature.py computes. Version 1 left most names in DICOM paths readable
 DATABASE = "library.sqlite"
 _APPLICATION = int.from_bytes(b"OWTL")
-_WAIT_SECONDS = 60
+_WAIT_SECONDS = 60  # for another process's write, the longest of which rewrites the whole file
+# An "id" is a case's number, and a "model" is a model's hash. An encoding is one case as one model sees it.
 _TABLES = """
 CREATE TABLE models (modality TEXT PRIMARY KEY, model TEXT NOT NULL);
 CREATE TABLE cases (
@@ -39,25 +41,161 @@ CREATE TABLE thumbnails (number INTEGER PRIMARY KEY REFERENCES organs ON DELETE 
 """
 
 
+class StoredOrgan(NamedTuple):
+    name: str
+    signature: Signature
+    thumbnail: bytes  # a PNG
+
+
+class Database(sqlite3.Connection):
+    """The queries, within one transaction of a ``Store``. ``number`` is a case's, and ``model`` is a model's hash."""
+
+    def models(self) -> dict[str, str]:
+        """The model in use for each modality."""
+        return dict(self.execute("SELECT modality, model FROM models ORDER BY modality"))
+
+    def use_model(self, modality: str, model: str) -> None:
+        """Answer with this model from now on, and forget how others saw the modality's cases."""
+        self.execute("REPLACE INTO models VALUES (?, ?)", (modality, model))
+        cases = "SELECT id FROM cases WHERE modality = ?"
+        self.execute(f"DELETE FROM encodings WHERE id IN ({cases}) AND model != ?", (modality, model))
+
+    def count(self) -> int:
+        return self.execute("SELECT count(*) FROM cases").fetchone()[0]
+
+    def numbers(self) -> list[int]:
+        return [number for (number,) in self.execute("SELECT id FROM cases ORDER BY id")]
+
+    def entry(self, number: int) -> Entry:
+        row = self.execute("SELECT modality, note FROM cases WHERE id = ?", (number,)).fetchone()
+        if row is None:
+            raise InputError(f"The library has no case {number}. List its cases to see their numbers.")
+        modality, note = row
+        places = self.places(number)
+        present = [place for place in places if place.exists()]
+        path, series = (present or places)[0] if places else (None, None)
+        return Entry(number, path, series, not present, modality, note, tuple(places))
+
+    def fingerprint(self, number: int) -> str:
+        return self.execute("SELECT fingerprint FROM cases WHERE id = ?", (number,)).fetchone()[0]
+
+    def fingerprints(self, modality: str) -> dict[int, str]:
+        return dict(self.execute("SELECT id, fingerprint FROM cases WHERE modality = ? ORDER BY id", (modality,)))
+
+    def case_with(self, fingerprint: str) -> int | None:
+        row = self.execute("SELECT id FROM cases WHERE fingerprint = ?", (fingerprint,)).fetchone()
+        return row and row[0]
+
+    def add_case(self, fingerprint: str, modality: str) -> int:
+        added = self.execute("INSERT INTO cases (fingerprint, modality) VALUES (?, ?)", (fingerprint, modality))
+        assert added.lastrowid
+        return added.lastrowid
+
+    def set_note(self, number: int, note: str) -> None:
+        self.entry(number)  # refuses a wrong number
+        self.execute("UPDATE cases SET note = ? WHERE id = ?", (note, number))
+
+    def remove(self, number: int) -> None:
+        self.entry(number)  # refuses a wrong number
+        self.execute("DELETE FROM cases WHERE id = ?", (number,))
+
+    def places(self, number: int) -> list[Place]:
+        """Each path and series under which a case was indexed, the oldest first."""
+        rows = self.execute("SELECT path, series FROM places WHERE id = ? ORDER BY rowid", (number,))
+        return [Place(reveal(os.fsdecode(path)), series) for path, series in rows]
+
+    def stamps(self) -> dict[str, str]:
+        """For the key of each place, the stamp that its files had when they were read."""
+        return dict(self.execute("SELECT key, stamp FROM places"))
+
+    def set_place(self, number: int, key: str, place: Place, stamp: str) -> int | None:
+        """Record where a case is, and forget where it has moved from. Returns the case that was there before."""
+        before = self.execute("SELECT id FROM places WHERE key = ?", (key,)).fetchone()
+        path = os.fsencode(conceal(place.path))
+        for other, stored in self.execute("SELECT key, path FROM places WHERE id = ?", (number,)).fetchall():
+            if other != key and (stored == path or not Place(reveal(os.fsdecode(stored)), None).exists()):
+                self.execute("DELETE FROM places WHERE key = ?", (other,))
+        self.execute("REPLACE INTO places VALUES (?, ?, ?, ?, ?)", (key, number, path, place.series, stamp))
+        return before and before[0]
+
+    def encodings(self) -> set[tuple[int, str]]:
+        """Each case's number, with each model that has encoded it."""
+        return set(self.execute("SELECT id, model FROM encodings"))
+
+    def set_encoding(self, number: int, model: str, organs: Iterable[StoredOrgan]) -> None:
+        self.execute("DELETE FROM encodings WHERE id = ? AND model = ?", (number, model))
+        self.execute("INSERT INTO encodings VALUES (?, ?)", (number, model))
+        for name, signature, png in organs:
+            facts = json.dumps([signature.volume_ml, signature.centre_ras, signature.cut_off])
+            levels = signature.levels.astype("<f4").tobytes()
+            added = self.execute(
+                "INSERT INTO organs VALUES (NULL, ?, ?, ?, ?, ?)", (number, model, name, facts, levels)
+            )
+            self.execute("INSERT INTO thumbnails VALUES (?, ?)", (added.lastrowid, png))
+
+    def levels(self, model: str, organ: str) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the cases that have the organ, in order, and its levels in each: (cases, LEVELS, WIDTH)."""
+        rows = "FROM organs WHERE model = ? AND organ = ? ORDER BY id"
+        numbers = np.array(self.execute(f"SELECT id {rows}", (model, organ)).fetchall(), int).ravel()
+        blobs = (np.frombuffer(blob, "<f4") for (blob,) in self.execute(f"SELECT levels {rows}", (model, organ)))
+        levels = np.fromiter(blobs, np.dtype((np.float32, LEVELS * WIDTH)), len(numbers))
+        return numbers, levels.reshape(-1, LEVELS, WIDTH)
+
+    def levels_state(self, model: str, organ: str) -> object:
+        """Changes whenever ``levels`` would."""
+        query = "SELECT count(*), max(number) FROM organs WHERE model = ? AND organ = ?"
+        return self.execute(query, (model, organ)).fetchone()
+
+    def part(self, number: int, model: str, organ: str, distance: float) -> Part:
+        facts, png = self.execute(
+            "SELECT facts, png FROM organs JOIN thumbnails USING (number) WHERE id = ? AND model = ? AND organ = ?",
+            (number, model, organ),
+        ).fetchone()
+        volume, centre, cut_off = json.loads(facts)
+        return Part(organ, round(float(distance), 4), volume, tuple(centre), tuple(cut_off), png)
+
+
 class Store:
     """Holds no connection between calls, so it can be used from any thread, and on a network share."""
 
     def __init__(self, folder: str | Path, create: bool = False) -> None:
         self.folder = Path(folder).absolute()
+        self.files = Files(self.folder)
         if not (self.folder / DATABASE).is_file():
             if not create:
                 raise InputError(f"{folder} is not a library. Give a library's folder, or build one with `index`.")
             self._start()
         with self.transaction(write=create) as database:
-            kind, version = (database.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version"))
+            (kind,) = database.execute("PRAGMA application_id").fetchone()
+            (version,) = database.execute("PRAGMA user_version").fetchone()
             if create and not (kind or version or (self.folder / "models").exists()):
-                settings = f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {VERSION}"
-                for statement in (*_TABLES.split(";"), *settings):
+                settings = [f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {VERSION}"]
+                for statement in _TABLES.split(";") + settings:
                     database.execute(statement)
             elif kind != _APPLICATION:
-                raise self.damaged()
+                raise self._damaged()
             elif version > VERSION:
                 raise InputError(f"The library {folder} was made by a newer OWTEngine. Upgrade OWTEngine to use it.")
+        if version == 1:
+            with suppress(InputError):  # a library that cannot be written reads the same as it is
+                self._conceal_paths()
+
+    @contextmanager
+    def transaction(self, write: bool = False) -> Iterator[Database]:
+        """Readers see whole cases only, and wait for no more than the moment of a commit."""
+        with self._connection() as database, database:
+            database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield database
+
+    def models(self) -> dict[str, str]:
+        """The hash of the model in use for each modality."""
+        with self.transaction() as database:
+            return database.models()
+
+    def tidy(self) -> None:
+        """Remove the files that no row names."""
+        with self.transaction(write=True) as database:
+            self.files.keep_only(database.encodings(), database.models().values())
 
     def _start(self) -> None:
         try:
@@ -70,61 +208,31 @@ class Store:
                 f"Cannot make a library at {self.folder}: {error.strerror}. Give a new or empty folder."
             ) from error
 
+    def _conceal_paths(self) -> None:
+        """From version 1 to 2. The version changes last, so that a kill leaves the rest to the next process."""
+        with self.transaction(write=True) as database:
+            for key, stored in database.execute("SELECT key, path FROM places").fetchall():
+                path = os.fsencode(conceal(reveal(os.fsdecode(stored))))
+                database.execute("UPDATE places SET path = ? WHERE key = ?", (path, key))
+        with self._connection() as database:
+            database.execute("VACUUM")  # writes every page anew, so that no old path stays in unused space
+            database.execute(f"PRAGMA user_version = {VERSION}")
+
     @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """Readers see whole cases only, and wait for no more than the moment of a commit."""
+    def _connection(self) -> Iterator[Database]:
         if not (self.folder / DATABASE).is_file():
-            raise self.damaged()
+            raise self._damaged()
         try:
-            with closing(sqlite3.connect(self.folder / DATABASE, _WAIT_SECONDS)) as database, database:
+            with closing(sqlite3.connect(self.folder / DATABASE, timeout=_WAIT_SECONDS, factory=Database)) as database:
                 database.execute("PRAGMA foreign_keys = ON")
                 database.execute("PRAGMA secure_delete = ON")
-                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield database
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
-                raise self.damaged() from error
+                raise self._damaged() from error
             raise InputError(
                 f"Cannot use the library {self.folder}: {error}. Check that you can write there and that there is room."
             ) from error
 
-    def damaged(self) -> InputError:
+    def _damaged(self) -> InputError:
         return InputError(f"The library {self.folder} is damaged. Restore it from a copy, or index into a new folder.")
-
-    def models(self) -> dict[str, str]:
-        """The hash of the model in use for each modality."""
-        with self.transaction() as database:
-            return dict(database.execute("SELECT modality, model FROM models ORDER BY modality"))
-
-    def model(self, content: str) -> Model:
-        model = load_model(self._model_folder(content))
-        if model.description.hash != content:
-            raise self.damaged()
-        return model
-
-    def copy_model(self, description: Description) -> None:
-        """Call within a write transaction."""
-        if not (folder := self._model_folder(description.hash)).is_dir():
-            with atomic(folder) as scratch:
-                scratch.mkdir()
-                for name in ("model.json", *description.graphs):
-                    shutil.copyfile(description.folder / name, scratch / name)
-
-    def token_file(self, case: int, model: str) -> Path:
-        return self.folder / "tokens" / f"{case}-{model[:12]}.owt"
-
-    def tidy(self) -> None:
-        """Remove the files that no row names."""
-        with self.transaction(write=True) as database:
-            kept = {self.token_file(*row) for row in database.execute("SELECT id, model FROM encodings")}
-            models = database.execute("SELECT model FROM models UNION SELECT model FROM encodings")
-            kept |= {self._model_folder(model) for (model,) in models}
-            for pattern in ("tokens/*-*.owt", "*/.partial-*", "models/" + "[0-9a-f]" * 12):
-                for path in set(self.folder.glob(pattern)) - kept:
-                    if path.is_dir():
-                        shutil.rmtree(path)
-                    else:
-                        path.unlink()
-
-    def _model_folder(self, content: str) -> Path:
-        return self.folder / "models" / content[:12]

@@ -1,10 +1,9 @@
 """Segment many scans into one folder."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,25 +11,28 @@ from typing import Any
 from tqdm import tqdm
 
 from OWTEngine.errors import InputError
-from OWTEngine.files import atomic
 from OWTEngine.inference.api import Names, Segmentation, segment
 from OWTEngine.inference.case import ModelLike
 from OWTEngine.inference.folder import bundled_names, describe, digest
 from OWTEngine.inference.model import load_model
 from OWTEngine.scans.find import Source, find_scans
-from OWTEngine.scans.prefetch import prefetch
+from OWTEngine.scans.identity import conceal, content_digest, stamp
+from OWTEngine.scans.prefetch import listing_failure, prefetch
+from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import EXTENSIONS
-from OWTEngine.studies.tables import write_measurements
-
-VERSION = 1  # of the records in OUT/.done, which say what each result was made from
-_RECORDS = ".done"
+from OWTEngine.studies.naming import Naming
+from OWTEngine.studies.records import Record, mask_records
+from OWTEngine.studies.tables import SHORT_ID, made_by, write_measurements
 
 
 @dataclass
 class Batch:
+    """What one run of ``segment_many`` did."""
+
     table: Path
     rows: list[dict[str, Any]] = field(default_factory=list)  # one for each organ of each finished scan
     failures: dict[str, str] = field(default_factory=dict)  # path: reason
+    notes: list[str] = field(default_factory=list)  # what the user should know about the folder and its table
     segmented: int = 0
     skipped: int = 0
 
@@ -43,126 +45,154 @@ def segment_many(
     mask: str = "direct",
     threshold: float | None = None,
     extension: str = ".nii.gz",
+    overwrite: bool = False,
 ) -> Batch:
-    """Write ``NAME_organs`` for each scan found, and ``measurements.csv``.
+    """Write ``NAME_organs`` into ``folder`` for each scan in the files and folder trees, and ``measurements.csv``.
 
-    A scan is skipped if its mask is there and neither the scan nor the settings have changed. A file is replaced only
-    if an earlier run wrote it for the same scan, and nobody has edited it since.
+    ``organs``, ``model``, ``mask`` and ``threshold`` are those of ``segment``, and ``extension`` chooses the masks'
+    format. A scan is skipped if its mask is there and neither its content nor the settings have changed. Another
+    scan's mask is never replaced, and a file that the user made or edited only with ``overwrite``.
     """
-    folder, extension = Path(folder), "." + extension.lower().lstrip(".")
-    if extension not in EXTENSIONS["mask"]:
-        raise InputError(f"Cannot write masks as {extension}. Choose one of {', '.join(EXTENSIONS['mask'])}.")
-    models = [describe(name) for name in bundled_names()] if model is None else [load_model(model).description]
-    if organs is not None:
-        models[0].select(organs)
-    models[0].threshold(mask, threshold)
-    settings = [organs, mask, threshold, [description.hash for description in models]]
-    table = _Output(folder / "measurements.csv")
-    table.check()
-    sources = list(find_scans(paths))
-    jobs = {source: _Job(source, folder / f"{source.name}_organs{extension}", settings) for source in sources}
-    batch = Batch(table.path)
-
-    waiting = [source for source, job in jobs.items() if not job.is_done()]
-    batch.skipped = len(sources) - len(waiting)
-    saving: Future[None] | None = None
-    with ThreadPoolExecutor(1) as writer:
-        for source, scan in tqdm(prefetch(waiting), "Segmenting", len(waiting), unit="scan", disable=None):
-            job = jobs[source]
-            try:
-                if isinstance(scan, InputError):
-                    raise scan
-                job.check()
-                result = segment(scan, organs, model, mask, threshold)
-            except InputError as error:
-                job.problem = str(error)
-                continue
-            if saving:
-                saving.result()  # one mask waits at most
-            saving = writer.submit(job.save, result)
-        if saving:
-            saving.result()
-
-    for source, job in jobs.items():
-        if job.problem:
-            batch.failures[source.title] = job.problem
-        else:
-            batch.rows += job.output.record["rows"]
-    batch.segmented = len(waiting) - len(batch.failures)
-    if batch.rows:
-        table.write(partial(write_measurements, [*_earlier_rows(folder, list(jobs.values())), *batch.rows]))
-    return batch
+    settings = _Settings(organs, model, mask, threshold, extension)
+    table = Record.load(Path(folder, "measurements.csv"))
+    if not overwrite:
+        table.check_unedited()
+    run = _Run(list(find_scans(paths)), Batch(table.path), settings, overwrite)
+    run.segment_all()
+    if rows := run.tabulate():
+        table.write(partial(write_measurements, rows), overwrite)
+    return run.batch
 
 
-class _Output:
-    """A file in the folder, and the record of what a run last wrote there."""
+class _Settings:
+    """The options of a run, checked before any scan is read."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._record_path = path, path.parent / _RECORDS / f"{path.name}.json"
-        self.record: dict[str, Any] = {}
-        with suppress(OSError, ValueError):  # without a record the file is taken for the user's
-            self.record = json.loads(self._record_path.read_bytes())
-        if self.record.get("version", VERSION) > VERSION:
-            raise InputError(f"{path} was written by a newer OWTEngine. Upgrade OWTEngine, or choose another folder.")
-
-    def check(self) -> None:
-        if self.path.exists() and not (self.path.is_file() and self.record.get("content") == _content(self.path)):
-            cause = "was edited after it was written" if self.record else "is there already"
-            raise InputError(f"{self.path} {cause}. Move it away, or choose another folder.")
-
-    def write(self, save: Callable[[Path], None], **facts: Any) -> None:
-        """The record goes first, so that a kill leaves no file without its own."""
-        with atomic(self.path) as scratch:
-            save(scratch)
-            self.check()
-            self.path.unlink(missing_ok=True)
-            self.record = {"version": VERSION, "content": _content(scratch), **facts}
-            with atomic(self._record_path) as draft:
-                draft.write_text(json.dumps(self.record), "utf-8")
+    def __init__(self, organs: Names, model: ModelLike, method: str, threshold: float | None, extension: str) -> None:
+        self.extension = "." + extension.lower().lstrip(".")
+        if self.extension not in EXTENSIONS["mask"]:
+            raise InputError(f"Cannot write masks as {self.extension}. Choose one of {', '.join(EXTENSIONS['mask'])}.")
+        models = [describe(name) for name in bundled_names()] if model is None else [load_model(model).description]
+        if organs is not None:
+            models[0].select(organs)
+        self.made_by = {one.name: made_by(one, method, threshold) for one in models}
+        self.digest = digest(json.dumps([organs, method, threshold, [one.hash for one in models]]).encode())
+        self.segment = partial(segment, organs=organs, model=model, mask=method, threshold=threshold)
 
 
-class _Job:
-    def __init__(self, source: Source, output: Path, settings: list[Any]) -> None:
-        self.name, self.output, self.problem = source.name, _Output(output), ""
-        self.origin = {
-            "place": source.place,
-            "stamp": source.stamp(),
-            "settings": digest(json.dumps(settings).encode()),
-        }
+class _Run:
+    """One pass over the scans. Each is read while the one before is segmented, and saved while the next one is."""
 
-    def is_done(self) -> bool:
-        return self.output.path.exists() and self._recorded("stamp") and self._recorded("settings")
+    def __init__(self, sources: Sequence[Source], batch: Batch, settings: _Settings, overwrite: bool) -> None:
+        self.batch = batch
+        self._folder = batch.table.parent
+        self._settings = settings
+        self._overwrite = overwrite
+        self._earlier = mask_records(self._folder)
+        self._naming = Naming(self._earlier, sources)
+        # Taken before any reading, since a file may still be growing.
+        self._stamps = {source: stamp(source.files, source.series) for source in sources}
+        self._finished: dict[Source, Record] = {}
 
-    def check(self) -> None:
-        self.output.check()
-        if self.output.path.exists() and not (self._recorded("place") or self._recorded("stamp")):
-            raise InputError(
-                f"{self.output.path} is the mask of another scan of this name. Move it away, or choose another folder."
-            )
+    def segment_all(self) -> None:
+        names = {source: self._naming.unread(now) for source, now in self._stamps.items()}
+        for source, name in names.items():
+            with listing_failure(self.batch.failures, source.title):
+                if name and self._is_done(record := self._record(name)):
+                    self._finished[source] = record
+                    self.batch.skipped += 1
+        waiting = [one for one in names if one not in self._finished and one.title not in self.batch.failures]
 
-    def save(self, result: Segmentation) -> None:
-        facts = {"model": result.model, "notes": " ".join(result.notes)}
-        rows = [{"scan": self.name} | asdict(row) | facts for row in result.measurements]
-        try:
-            self.output.write(result.save, rows=rows, **self.origin)
-        except InputError as error:
-            self.problem = str(error)
+        readings = zip(waiting, prefetch(partial(_read, source) for source in waiting), strict=True)
+        saving: Future[None] | None = None
+        with ThreadPoolExecutor(1) as writer:
+            for source, reading in tqdm(readings, "Segmenting", len(waiting), unit="scan", disable=None):
+                with listing_failure(self.batch.failures, source.title):
+                    scan, content = reading.result()
+                    name = names[source] or self._naming.read(source, scan, content)
+                    record = self._with_origin(self._record(name), source, content)
+                    if self._is_done(record):
+                        self._keep(source, record)
+                        continue
+                    if not self._overwrite:
+                        record.check_unedited()
+                    result = self._settings.segment(scan)
+                    if saving:
+                        saving.result()  # one mask waits at most
+                    saving = writer.submit(self._save, source, record, result)
 
-    def _recorded(self, fact: str) -> bool:
-        return self.output.record.get(fact) == self.origin[fact]
+    def tabulate(self) -> list[dict[str, Any]]:
+        """The rows of every scan with a mask in the folder, this run's last. Fills in the batch's rows and notes."""
+        own = {source: self._finished[source] for source in self._stamps if source in self._finished}
+        others = {record.name: record for record in self._earlier}  # of masks in several formats, the newest
+        for source, record in own.items():
+            others.pop(record.name, None)
+            self.batch.rows += _rows(record)
+            if record.name != source.name:
+                self.batch.notes.append(f"The mask of {source.title} is {record.path.name}.")
+        rows = [row for name in sorted(others) for row in _rows(others[name])] + self.batch.rows
+        self.batch.notes += _warnings(rows)
+        return rows
+
+    def _record(self, name: str) -> Record:
+        return Record.load(self._folder / f"{name}_organs{self._settings.extension}")
+
+    def _with_origin(self, record: Record, source: Source, content: str) -> Record:
+        if record.scan not in ("", content) and record.path.exists():
+            raise InputError(f"Another run has just given {record.path} to another scan. Run this again.")
+        return replace(
+            record,
+            scan=content,
+            place=source.place,
+            stamp=self._stamps[source],
+            file=conceal(source.files[0]),
+            file_stamp=stamp(source.files[:1]),
+            series=source.series,
+        )
+
+    def _is_done(self, record: Record) -> bool:
+        made = record.path.exists() and record.settings == self._settings.digest
+        return made and not (self._overwrite and record.is_edited())
+
+    def _keep(self, source: Source, record: Record) -> None:
+        """Keep the mask of a scan that had to be read to be recognised. Version 1 did not say what made its rows."""
+        record.rows = [row | self._settings.made_by[row["model"]] for row in record.rows]
+        record.store()
+        self._finished[source] = record
+        self.batch.skipped += 1
+
+    def _save(self, source: Source, record: Record, result: Segmentation) -> None:
+        with listing_failure(self.batch.failures, source.title):
+            facts = self._settings.made_by[result.model] | {"notes": " ".join(result.notes)}
+            record.rows = [{"scan": record.name} | asdict(row) | facts for row in result.measurements]
+            record.settings = self._settings.digest
+            record.write(result.save, self._overwrite)
+            self._finished[source] = record
+            self.batch.segmented += 1
 
 
-def _earlier_rows(folder: Path, jobs: list[_Job]) -> Iterator[dict[str, Any]]:
-    """Those of the other scans whose masks lie in the folder, each scan once."""
-    listed = {job.name for job in jobs if not job.problem} | {job.origin["place"] for job in jobs}
-    for path in sorted((folder / _RECORDS).glob("*_organs.*.json")):
-        output = _Output(folder / path.stem)
-        if (rows := output.record.get("rows")) and output.path.exists():
-            known_as = {rows[0]["scan"], output.record["place"]}
-            if listed.isdisjoint(known_as):
-                listed |= known_as
-                yield from rows
+def _read(source: Source) -> tuple[Scan, str]:
+    scan = source.read()
+    return scan, content_digest(scan)
 
 
-def _content(file: Path) -> str:
-    return digest(file.read_bytes())
+def _rows(record: Record) -> list[dict[str, Any]]:
+    facts = {"scan_id": record.scan and f"s{record.scan[:SHORT_ID]}", "mask_edited": record.is_edited()}
+    return [row | facts for row in record.rows]
+
+
+def _warnings(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """What would mislead whoever takes the table's rows for alike and independent."""
+    scans = {row["scan"]: row for row in rows}
+    recipes = {tuple(row.get(key) for key in ("model", "model_id", "method", "threshold")) for row in scans.values()}
+    warnings = []
+    if len(recipes) > 1:
+        warnings.append(
+            "The table's rows were not all made alike: see its columns model, model_id, method and threshold."
+        )
+    if edited := [name for name, row in scans.items() if row["mask_edited"]]:
+        warnings.append(f"These masks were edited, and their rows still describe the model's: {', '.join(edited)}.")
+    first: dict[str, str] = {}
+    for name, row in scans.items():
+        if row["scan_id"] and first.setdefault(row["scan_id"], name) != name:
+            warnings.append(f"{name} and {first[row['scan_id']]} are copies of one scan, and both are in the table.")
+    return warnings

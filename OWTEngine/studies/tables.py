@@ -7,8 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from OWTEngine.files import atomic
+from OWTEngine.inference.folder import Description
 
 TABLES = (".csv", ".json")
+SHORT_ID = 12  # hexadecimal digits of a digest that stand for it in a table
+
+
+def made_by(model: Description, method: str, threshold: float | None) -> dict[str, Any]:
+    """The columns that say what made a row. Models may share a name, but not an ID."""
+    return {
+        "model": model.name,
+        "model_id": f"m{model.hash[:SHORT_ID]}",  # the letter keeps a spreadsheet from reading it as a number
+        "method": method,
+        "threshold": model.threshold(method, threshold),
+    }
 
 
 def write_measurements(rows: Sequence[Mapping[str, Any]], path: Path) -> None:

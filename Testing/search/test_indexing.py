@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 
@@ -7,7 +8,9 @@ import pytest
 from OWTEngine import InputError, Library, Scan, index, rebuild
 from OWTEngine.scans.nrrd import write_nrrd
 from OWTEngine.search import indexing
+from OWTEngine.search.names import Names
 from Testing.benchmarks.search_kill import whole_cases
+from Testing.faults import fail_once
 from Testing.scans.dicom_writer import PATIENT_ID, write_series
 from Testing.search.archive import names, other_model, save, stretched
 
@@ -44,8 +47,9 @@ def test_a_note_follows_its_scan_and_not_its_name(tmp_path, chest):
     assert [(e.name, e.note) for e in library.entries()] == [("b.nii", "cirrhosis"), ("a.nii", "")]
     for name, depth in (("a.nii", 10), ("b.nii", 11)):
         save(Scan(chest.voxels[:depth], chest.affine), scans / name)
-    index(folder, [scans])
-    assert [(e.name, e.note) for e in library.entries()] == [("case 1", "cirrhosis"), ("a.nii", ""), ("b.nii", "")]
+    assert len(index(folder, [scans]).notes) == 2
+    listed = [(e.name, e.note) for e in library.entries()]
+    assert listed == [("case 1", "cirrhosis"), ("case 2", ""), ("a.nii", ""), ("b.nii", "")]
 
 
 def test_cancel_keeps_what_is_done_and_search_works_meanwhile(tmp_path, scans, chest_case):
@@ -69,8 +73,8 @@ def test_a_kill_at_any_statement_leaves_whole_cases(tmp_path, scans, monkeypatch
         if state not in snapshots:
             snapshots[state] = shutil.copytree(folder, tmp_path / str(len(snapshots)))
 
-    def traced(*arguments):
-        database = connect(*arguments)
+    def traced(*arguments, **options):
+        database = connect(*arguments, **options)
         database.execute("PRAGMA cache_size = 1")  # so that half a transaction reaches the file
         database.set_trace_callback(snapshot)
         return database
@@ -88,19 +92,38 @@ def test_a_kill_at_any_statement_leaves_whole_cases(tmp_path, scans, monkeypatch
     assert len(held) > 8
 
 
-def test_no_patient_name_is_stored(tmp_path, chest):
-    series = tmp_path / "export" / "QUÍXOTE_D 2024" / "dulcineaq" / "CT"
+def test_patients_of_one_size_and_date_copied_in_turn_all_stay(tmp_path, chest):
+    for number in range(3):
+        path = save(Scan(chest.voxels + number, chest.affine), tmp_path / "incoming/ct.nii")
+        os.utime(path, (1e9, 1e9))
+        assert counts(index(tmp_path / "library", [path.parent])) == (1, 0, 0, 0)
+    entries = Library(tmp_path / "library").entries()
+    assert [(entry.path, entry.missing) for entry in entries] == [(None, True), (None, True), (path, False)]
+
+
+@pytest.mark.parametrize("error", [MemoryError, ZeroDivisionError])
+@pytest.mark.parametrize("step", ["fingerprint", "open_case", "thumbnail"])
+def test_no_scan_ends_the_run(tmp_path, scans, monkeypatch, step, error):
+    fail_once(monkeypatch, indexing, step, error)
+    report = index(tmp_path / "library", [scans / "large.nii", scans / "small.nii"])
+    assert list(report.failures) == [str(scans / "large.nii")]
+    assert names(Library(tmp_path / "library").entries()) == ["small"]
+
+
+def test_no_name_in_a_dicom_path_is_stored(tmp_path, chest):
+    series = tmp_path / "export" / "Mueller_Juergen" / "LiNa_2024" / PATIENT_ID
     write_series(Scan(chest.voxels.clip(-1024).astype(np.int16), chest.affine), series)
     folder = tmp_path / "library"
-    assert index(folder, [tmp_path / "export"]).added == 1
-    content = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file()).lower()
-    assert not any(secret in content for secret in (b"xote", b"dulcinea", PATIENT_ID.lower().encode()))
+    assert index(folder, [series.parent]).added == 1
+    content = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert not any(name.encode() in content for name in series.parts[-3:])
     library = Library(folder)
     assert library.entry(1).path == series
     assert library.open(1).scan is not None
     assert counts(index(folder, [tmp_path / "export"])) == (0, 1, 0, 0)
     (tmp_path / "export").rename(tmp_path / "moved")
     assert library.entry(1).missing
+    assert Names(library.entries()).find(f"LiNa_2024/{PATIENT_ID}") == 1
     assert counts(index(folder, [tmp_path / "moved"])) == (0, 0, 1, 0)
     assert [path.parts[-4] for path, _ in library.entry(1).places] == ["moved"]
 
@@ -128,3 +151,22 @@ def test_rebuild_switches_only_when_every_case_is_done(library, chest, chest_cas
     assert library.model("CT").description.name == "model"
     assert [(m.entry.id, m.entry.note) for m in library.search(chest_case, "liver")] == [(4, "cyst"), (1, "")]
     assert (len(list(folder.glob("models/*"))), len(list(folder.glob("tokens/*")))) == (1, 2)
+
+
+@pytest.mark.parametrize("file", ["models/*/model.json", "models/*/decoder.onnx", "tokens/1-*"])
+def test_rebuild_mends_a_damaged_file(library, file):
+    folder = library.store.folder
+    (path,) = folder.glob(file)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(InputError, match="--rebuild"):
+        Library(folder).open(1)
+    assert not rebuild(folder).failures
+    assert path.read_bytes() == whole
+    assert names(Library(folder).search(Library(folder).open(1), "liver")) == ["usual", "small"]
+
+
+def test_no_scan_ends_a_rebuild(library, tmp_path, monkeypatch):
+    library.remove([3])
+    fail_once(monkeypatch, indexing, "open_case", MemoryError)
+    assert counts(rebuild(library.store.folder, other_model(tmp_path / "model"))) == (1, 0, 0, 1)

@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 
 from OWTEngine import InputError
+from OWTEngine.cli import main
 from OWTEngine.search.names import Names
 from OWTEngine.search.notes import import_notes
-from OWTEngine.search.results import Entry
+from OWTEngine.search.results import Entry, Place
 
 
 def notes(library, tmp_path, content):
@@ -28,8 +29,8 @@ def test_spreadsheets_give_the_clean_result(library, tmp_path, text):
 
 
 def test_rows_of_one_case_are_joined_and_unknown_ones_named(library, tmp_path):
-    found, problems = notes(library, tmp_path, "id,diagnosis,note\nlarge,HCC,treated\n2,cyst,\nlarge,HCC,\n")
-    assert found == ["HCC; treated", "", ""]  # a bare number may be anybody's
+    found, problems = notes(library, tmp_path, "id,diagnosis,note\nlarge,HCC,treated\n9,cyst,\nlarge,HCC,\n")
+    assert found == ["HCC; treated", "", ""]
     assert len(problems) == 1
     assert "Line 3" in problems[0]
 
@@ -56,3 +57,30 @@ def test_a_name_must_name_one_case():
     for name in ("ct.nii.gz", "nna/ct", "1.2", ""):
         with pytest.raises(InputError):
             names.find(name)
+
+
+def call(library, number, path):
+    with library.store.transaction(write=True) as database:
+        database.set_place(number, str(path), Place(path, None), "")
+
+
+def test_an_id_is_the_number_that_the_library_lists(library, tmp_path):
+    assert notes(library, tmp_path, "id,note\n2,cyst\n") == (["", "cyst", ""], [])
+
+
+@pytest.mark.parametrize("path", ["2.nii.gz", "002.nii.gz", "2/ct.nii.gz"])
+def test_ids_that_may_be_names_set_no_note(library, tmp_path, path):
+    call(library, 1, tmp_path / path)
+    found, problems = notes(library, tmp_path, "id,note\n2,cyst\n3,HCC\n#3,fatty\n")
+    assert found == ["", "", "fatty"]
+    assert ["could mean case #" in problem for problem in problems] == [True, True]
+
+
+def test_a_bare_number_is_a_name_only_where_it_can_be_nothing_else(library, tmp_path, capsys):
+    call(library, 1, tmp_path / "2.nii.gz")
+    call(library, 2, tmp_path / "77.nii.gz")
+    assert main(["cases", str(library.store.folder), "--remove", "2"]) == 2
+    assert "'#2' or '#1'" in capsys.readouterr().err
+    assert notes(library, tmp_path, "case,note\n2,cyst\n3,cyst\n")[0] == ["", "", ""]
+    assert notes(library, tmp_path, "id,note\n77,HCC\n") == (["", "HCC", ""], [])
+    assert notes(library, tmp_path, "file,note\n2,cyst\n") == (["cyst", "HCC", ""], [])

@@ -1,0 +1,57 @@
+"""No command replaces a file of the user's unasked."""
+
+from pathlib import Path
+
+import pytest
+
+from OWTEngine.cli import main
+from Testing.released.relocate import copy_stored
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(copy_stored(tmp_path / "stored"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("segment archive/usual.nii.gz --model model -o", "label.nii.gz"),
+        ("segment archive/usual.nii.gz --model model -o", "new/../volumes.csv"),
+        ("reconstruct archive/usual.nii.gz --model model -o", "picture.nrrd"),
+        ("encode archive/usual.nii.gz --model model -o", "case.owt"),
+        ("blend archive/usual.nii.gz archive/small.nii.gz --organ liver --model model -o", "mix.mha"),
+        ("search library archive/usual.nii.gz -o", "sheet.png"),
+        ("map library --organ liver -o", "map.png"),
+    ],
+)
+def test_only_our_own_unedited_output_is_replaced(capsys, command, file):
+    arguments = [*command.split(), file]
+    path = Path(file).resolve()
+    path.write_bytes(b"drawn")
+    assert (main(arguments), path.read_bytes()) == (2, b"drawn")
+    assert "--overwrite" in capsys.readouterr().err
+    assert main([*arguments, "--overwrite"]) == 0
+    assert main(arguments) == 0
+    edited = path.read_bytes() + b" "
+    path.write_bytes(edited)
+    assert (main(arguments), path.read_bytes()) == (2, edited)
+
+
+def test_demo_writes_nothing_if_one_file_is_the_users():
+    Path("owt-demo").mkdir()
+    Path("owt-demo/masks.nii.gz").write_text("drawn")
+    assert main(["demo"]) == 2
+    assert [path.read_text() for path in Path("owt-demo").iterdir()] == ["drawn"]
+
+
+def test_an_input_is_not_replaced_even_when_asked():
+    assert main(["segment", "archive/usual.nii.gz", "-o", "archive/usual.nii.gz", "--overwrite"]) == 2
+
+
+def test_an_empty_file_is_replaced_and_no_cache_is_needed(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("ct.owt").absolute()))  # no folder can be made there
+    Path("label.nii.gz").touch()
+    assert main(["segment", "archive/usual.nii.gz", "--model", "model", "-o", "label.nii.gz"]) == 0
+    assert Path("label.nii.gz").stat().st_size
