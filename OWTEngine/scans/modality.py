@@ -3,69 +3,69 @@
 import numpy as np
 
 from OWTEngine.errors import InputError
+from OWTEngine.scans.appearance import likelihoods
 from OWTEngine.scans.scan import Scan
 
 _SAMPLE = 48  # voxels along each axis
 _IF_MRI = "If it is an MRI, name the model (--model mr)."
+_SURE = 0.7  # the probability from which a scan is taken for an MRI unasked: a refusal costs less than a wrong model
+_NAMES = {"PT": "PET", "NM": "nuclear medicine", "US": "ultrasound"}
 
 
 def guess_modality(scan: Scan, expected: str | None = None) -> str:
     """Return "CT" or "MR", from the file's own word or else from the values, and refuse anything else.
 
-    ``expected`` is the modality of a model that the user named. "MR" settles values that are merely doubtful.
+    ``expected`` is the modality of a model that the user named. It settles values that are merely doubtful.
     """
     if scan.modality not in (None, "", "OT", "CT", "MR"):
-        name = {"PT": "PET", "NM": "nuclear medicine", "US": "ultrasound"}.get(str(scan.modality), scan.modality)
+        name = _NAMES.get(str(scan.modality), scan.modality)
         raise InputError(f"This scan's modality is {name}. Give a CT or an MRI.")
     if scan.modality == "MR":
         return "MR"
     steps = tuple(slice(None, None, max(size // _SAMPLE, 1)) for size in scan.voxels.shape)
     sample = scan.voxels[steps].astype(np.float32)
-    lowest, highest = float(sample.min()), float(sample.max())
-    if np.mean(sample < -50) > 0.01 and np.mean(sample > 3100) < 0.02:
+    hounsfield = _may_be_hounsfield(sample)
+    if hounsfield and (scan.modality == "CT" or _has_air_and_water(sample)):
         return "CT"
-    if lowest == highest:
+    if sample.min() == sample.max():
         raise InputError("The scan is blank: its voxels all have one value. Give a CT or an MRI.")
-    if _is_label_map(scan.voxels[steps[:2]], sample):
+    if not hounsfield and _is_label_map(scan.voxels[steps[:2]], sample):
         raise InputError("This is a label map, not a scan. Give the CT or MRI that it was drawn on.")
+    looks = likelihoods(scan) or {"CT": 1.0, "MR": 0.0, "PT": 0.0}
+    if hounsfield and looks["MR"] < (1 - _SURE if expected == "MR" else _SURE):
+        return "CT"
+    values = f"The values run from {sample.min():g} to {sample.max():g}"
     if "CT" in (scan.modality, expected):
+        if hounsfield and looks["MR"] < 0.99:
+            return "CT"
         raise InputError(
-            f"The values run from {lowest:g} to {highest:g}, which are not a CT's Hounsfield units. "
-            "Give the original CT, or the mr model for an MRI."
+            f"{values}, which are not a CT's Hounsfield units. Give the original CT, or the mr model for an MRI."
         )
-    if expected != "MR":
-        _check_doubts(scan, sample)
-    return "MR"
+    if expected == "MR" or looks["MR"] >= _SURE:
+        return "MR"
+    if looks["PT"] > looks["CT"]:
+        raise InputError(f"The scan is as blurred as a PET. Give a CT or an MRI. {_IF_MRI}")
+    raise InputError(
+        f"{values} and look like a CT that was rescaled. Give the original CT, in Hounsfield units. {_IF_MRI}"
+    )
+
+
+def _share(sample: np.ndarray, lowest: float, highest: float) -> float:
+    return float(np.mean((sample >= lowest) & (sample <= highest)))
+
+
+def _may_be_hounsfield(sample: np.ndarray) -> bool:
+    """Some fat or air, and more soft tissue than bone. A CT that was clipped to a window passes too."""
+    return _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= _share(sample, 300, np.inf)
+
+
+def _has_air_and_water(sample: np.ndarray) -> bool:
+    """The two values that define the Hounsfield scale, with less between them, even where there is lung."""
+    between = _share(sample, -550, -250)
+    return min(_share(sample, -1100, -800), _share(sample, -150, 150)) > max(2 * between, 0.005)
 
 
 def _is_label_map(rows: np.ndarray, sample: np.ndarray) -> bool:
+    """Few values, in long runs."""
     filled = rows[..., 1:] != sample.min()
     return len(np.unique(sample)) <= 128 and np.mean((rows[..., 1:] == rows[..., :-1])[filled]) > 0.75
-
-
-def _check_doubts(scan: Scan, sample: np.ndarray) -> None:
-    """MR has no units, so it is known by what it is not."""
-    lowest, highest = sample.min(), sample.max()
-    body = sample[sample >= sample[sample > lowest].mean()] - lowest
-    first, middle, third = np.percentile(body, [25, 50, 75])
-    scaled = highest <= 1.001 or lowest < -0.2 * (highest - lowest) or 254 <= scan.voxels.max() <= 256
-    even = third - first < 0.2 * middle  # measured from air, a CT's soft tissues are all alike
-    if scaled or even:
-        raise InputError(
-            f"The values run from {lowest:g} to {highest:g} and look like a CT that was rescaled. "
-            f"Give the original CT, in Hounsfield units. {_IF_MRI}"
-        )
-    if scan.grid.spacing.min() > 2.55 or _sharpness(scan) < 0.3:
-        raise InputError(f"The scan is as blurred as a PET. Give a CT or an MRI. {_IF_MRI}")
-
-
-def _sharpness(scan: Scan) -> float:
-    """Curvature over 3 mm against that over 9 mm, along the finest axis. Edges raise it; blur takes it to 1/9."""
-    axis = int(scan.grid.spacing.argmin())
-    step = max(round(3 / scan.grid.spacing[axis]), 1)
-    lines = np.moveaxis(scan.voxels, axis, 2)
-    lines = lines[:: max(lines.shape[0] // _SAMPLE, 1), :: max(lines.shape[1] // _SAMPLE, 1)].astype(np.float32)
-    if lines.shape[2] < 12 * step:
-        return 1.0
-    fine, coarse = (np.abs(np.diff(lines[..., ::stride], 2)).mean() for stride in (step, 3 * step))
-    return float(fine / max(coarse, 1e-12))

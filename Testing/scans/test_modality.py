@@ -6,6 +6,9 @@ from scipy.ndimage import gaussian_filter
 
 from OWTEngine import InputError, Scan, read_scan
 from OWTEngine.scans.modality import guess_modality
+from OWTEngine.scans.resample import resample
+from OWTEngine.scans.scan import Grid
+from Testing.benchmarks.modality import as_scan, simulated_mr, simulated_pet
 from Testing.shared import DATA, needs_data
 
 NOT_HOUNSFIELD = {
@@ -44,11 +47,40 @@ def test_pet_is_refused_by_its_header_or_its_blur():
         guess_modality(Scan(uptake, np.diag([2.0, 2, 2, 1])))
 
 
+def cubes(scan, mm):
+    steps = mm / scan.grid.spacing
+    grid = Grid(tuple((scan.voxels.shape / steps).astype(int)), scan.affine @ np.diag([*steps[::-1], 1]))
+    return Scan(resample(scan, grid), grid.affine)
+
+
+def ordinary_mr(scan):
+    """As pipelines leave it: resampled, normalised or with negative values."""
+    voxels = scan.voxels.astype(np.float32)
+    subtracted = 2 * voxels - np.roll(voxels, 3, axis=1)
+    for values in (voxels, subtracted, voxels - voxels.mean(), voxels / voxels.max(), voxels / voxels.std() - 1):
+        yield Scan(values, scan.affine)
+    yield cubes(scan, 2.0)
+    yield cubes(scan, 3.0)
+
+
+def test_simulated_mr_is_taken_however_it_was_prepared(chest):
+    scan = cubes(chest, 2.0)
+    signal = 900 * simulated_mr(np.random.default_rng(0), scan.voxels[::4])
+    for altered in ordinary_mr(Scan(signal, scan.affine * [1, 1, 4, 1])):
+        assert guess_modality(altered) == guess_modality(altered, "MR") == "MR"
+        with pytest.raises(InputError, match="Hounsfield"):
+            guess_modality(altered, "CT")
+
+
+def test_a_simulated_pet_is_refused(chest):
+    random = np.random.default_rng(0)
+    for _ in range(5):
+        with pytest.raises(InputError, match="PET"):
+            guess_modality(as_scan(*simulated_pet(random, cubes(chest, 2.0).voxels[::8], 2.0)))
+
+
 @needs_data
-def test_real_mr_is_taken_and_normalised_mr_needs_the_model_named():
-    scans = [read_scan(path) for path in (DATA / "mr/train").glob("*_image.nii.gz")]
-    assert {guess_modality(scan) for scan in scans} == {"MR"}
-    normalised = replace(scans[0], voxels=scans[0].voxels / scans[0].voxels.max())
-    with pytest.raises(InputError, match="--model mr"):
-        guess_modality(normalised)
-    assert guess_modality(normalised, "MR") == "MR"
+@pytest.mark.parametrize("folder", ["mr/test", "mr_t1/test", "mr_unlabelled"])
+def test_real_mr_is_taken_however_it_was_prepared(folder):
+    for path in sorted((DATA / folder).glob("*_image.nii.gz"))[:3]:
+        assert {guess_modality(scan) for scan in ordinary_mr(read_scan(path))} == {"MR"}
