@@ -11,8 +11,7 @@ from OWTEngine.datasets.names import Key, Numbering, key, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans import limits
-from OWTEngine.scans.formats import VOLUMES, extension
-from OWTEngine.scans.nrrd import open_with_fields
+from OWTEngine.scans.formats import VOLUMES, extension, open_volume
 
 PICTURES = (".png", ".jpg", ".jpeg")
 SEGMENTS = ".seg.nrrd"
@@ -100,7 +99,7 @@ def _entries(folder: Path) -> list[Path]:
 def _detached(path: Path) -> list[Path]:
     """The file with the voxels, where ``path`` is a header alone."""
     try:
-        return [VOLUMES[ending](path).data_file] if (ending := extension(path, [".mhd", ".nhdr"])) else []
+        return [open_volume(path).data_file] if extension(path, [".mhd", ".nhdr"]) else []
     except InputError:
         return []
 
@@ -214,6 +213,7 @@ def _mask_names(label: Path) -> list[str]:
     try:
         if label.is_dir():
             return list(mask_files(label))
-        return [name for field, name in open_with_fields(label)[1].items() if re.fullmatch(r"Segment\d+_Name", field)]
+        fields = open_volume(label).fields
+        return [name for field, name in fields.items() if re.fullmatch(r"Segment\d+_Name", field)]
     except InputError:
         return []  # reading the labels raises it again, within the report on all cases

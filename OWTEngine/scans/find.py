@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from OWTEngine.errors import InputError
-from OWTEngine.scans.formats import MASK_DESCRIPTION, PICTURE_DESCRIPTION, VOLUMES, extension, walk
+from OWTEngine.scans.formats import MASK_DESCRIPTION, PICTURE_DESCRIPTION, VOLUMES, extension, open_volume, walk
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 
@@ -111,7 +111,7 @@ def _is_scan(file: Path) -> bool:
     if stem.endswith("_label") and file.with_name(stem.removesuffix("label") + "image" + ending).exists():
         return False
     with suppress(InputError):  # reported when it is read
-        return VOLUMES[ending](file).description not in (MASK_DESCRIPTION, PICTURE_DESCRIPTION)
+        return open_volume(file).description not in (MASK_DESCRIPTION, PICTURE_DESCRIPTION)
     return True
 
 

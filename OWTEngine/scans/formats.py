@@ -4,19 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from OWTEngine.scans.metaimage import open_metaimage
-from OWTEngine.scans.nifti import open_nifti
-from OWTEngine.scans.nrrd import open_nrrd
 from OWTEngine.scans.stored import Stored
 
-VOLUMES: dict[str, Callable[[Path], Stored]] = {
-    ".nii.gz": open_nifti,
-    ".nii": open_nifti,
-    ".nrrd": open_nrrd,
-    ".nhdr": open_nrrd,
-    ".mha": open_metaimage,
-    ".mhd": open_metaimage,
-}
+NIFTI = (".nii.gz", ".nii", ".nii.bz2", ".hdr", ".hdr.gz")
+NRRD = (".nrrd", ".nhdr")
+VOLUMES = (*NIFTI, *NRRD, ".mha", ".mhd")
 # The header of each result holds one of these.
 MASK_DESCRIPTION = "OWT model-generated organ mask"
 PICTURE_DESCRIPTION = "OWT model-generated reconstruction, not an acquired image; not for diagnosis"
@@ -25,6 +17,17 @@ PICTURE_DESCRIPTION = "OWT model-generated reconstruction, not an acquired image
 def extension(path: Path, known: Iterable[str] = VOLUMES) -> str | None:
     """The longest of the known extensions that ends the name, in any case."""
     return max((ending for ending in known if path.name.lower().endswith(ending)), key=len, default=None)
+
+
+def open_volume(path: Path) -> Stored:
+    """Read the header of a file with an extension in ``VOLUMES``. Only the library that it needs is imported."""
+    if extension(path, NIFTI):
+        from OWTEngine.scans.nifti import open_nifti
+
+        return open_nifti(path)
+    from OWTEngine.scans.itk import open_metaimage, open_nrrd
+
+    return open_nrrd(path) if extension(path, NRRD) else open_metaimage(path)
 
 
 def walk(folder: Path, unreadable: Callable[[OSError], object] | None = None) -> Iterator[Path]:

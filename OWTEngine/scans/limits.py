@@ -12,6 +12,10 @@ MAX_VOXELS = 2**30  # 512 x 512 x 4,096
 MAX_SIDE = 8192
 SPACING_MM = (0.02, 50.0)
 MAX_LENGTH_MM = 3000.0
+# A model lays the scan on an upright grid of about 2 x 2 x 3 mm, so memory follows the space covered, not the voxels.
+MAX_LITRES = 1500.0  # a whole body in the widest field, 800 x 800 x 2,200 mm, takes 1,408
+MAX_SECTION_M2 = 1.5  # across the patient: that field, turned by 45 degrees, takes 1.3
+_FLATTEST = 0.25  # a voxel's volume over the product of its sides; a gantry tilt of 30 degrees gives 0.87
 REPAIR = "Export the scan again from its DICOM series."
 
 
@@ -36,14 +40,22 @@ def check_grid(grid: Grid, path: Path) -> None:
         raise flat(path)
     if not np.isfinite(grid.affine).all():
         raise InputError(f"{path} has no usable orientation or spacing: they are not numbers. {REPAIR}")
-    spacing, (finest, coarsest) = grid.spacing, SPACING_MM
+    spacing = grid.spacing
+    finest, coarsest = SPACING_MM
     if spacing.min() < finest or spacing.max() > coarsest or (spacing * grid.shape).max() > MAX_LENGTH_MM:
         raise InputError(
             f"{path} has an absurd spacing of {' x '.join(f'{step:.4g}' for step in spacing[::-1])} mm: the limits are "
             f"{finest:g} to {coarsest:g} mm a voxel and {MAX_LENGTH_MM:g} mm a side. Correct the header's spacing."
         )
-    if grid.voxel_ml * 1000 < 0.25 * spacing.prod():
+    if grid.voxel_ml * 1000 < _FLATTEST * spacing.prod():
         raise InputError(f"{path} has no usable orientation: its axes lie almost in one plane. {REPAIR}")
+    sides = np.ptp(grid.corners(0.5), axis=0)
+    if sides.prod() > MAX_LITRES * 1e6 or sides[:2].prod() > MAX_SECTION_M2 * 1e6:
+        raise InputError(
+            f"{path} covers {' x '.join(f'{side:,.0f}' for side in sides)} mm, which is too large for a patient and "
+            f"would need too much memory: the limits are {MAX_LITRES:,g} litres, and {MAX_SECTION_M2:g} square metres "
+            "across. Correct the header's spacing, or crop the scan."
+        )
 
 
 def check_frame(frame: int | None, count: int, path: Path) -> int:
@@ -64,6 +76,10 @@ def flat(path: Path) -> InputError:
 
 def coloured(path: Path) -> InputError:
     return InputError(f"{path} is a colour or vector image. Give the original grey-scale CT or MR volume.")
+
+
+def complex_voxels(path: Path) -> InputError:
+    return InputError(f"{path} holds complex or unknown voxels. Save it as integers or floating point.")
 
 
 def unoriented(path: Path) -> InputError:

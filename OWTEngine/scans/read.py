@@ -4,10 +4,9 @@ from pathlib import Path
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
-from OWTEngine.scans.formats import VOLUMES, extension
+from OWTEngine.scans.formats import extension, open_volume
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.stored import Stored
-from OWTEngine.scans.values import rescale, stack
+from OWTEngine.scans.values import stack
 
 
 def read_scan(path: str | Path, series: str | None = None, frame: int | None = None) -> Scan:
@@ -17,18 +16,22 @@ def read_scan(path: str | Path, series: str | None = None, frame: int | None = N
     The voxels are finite, in real units, and uint8, int16 or float32.
     """
     path = Path(path)
-    if (ending := extension(path)) and not path.is_dir():
+    if path.suffix.lower() == ".img" and path.with_suffix(".hdr").is_file():
+        path = path.with_suffix(".hdr")
+    if extension(path) and not path.is_dir():
         if series is not None:
             raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")
-        return _read_volume(path, VOLUMES[ending](path), frame)
+        return _read_volume(path, frame)
     from OWTEngine.scans.dicom.choose import choose_series
     from OWTEngine.scans.dicom.volume import read_series
 
     return read_series(choose_series(path, series, frame))
 
 
-def _read_volume(path: Path, stored: Stored, frame: int | None) -> Scan:
+def _read_volume(path: Path, frame: int | None) -> Scan:
+    stored = open_volume(path)
+    if stored.coloured and frame is None:
+        raise limits.coloured(path)
     limits.check_grid(stored.grid, path)
-    planes = stored.planes(limits.check_frame(frame, stored.frames, path))
-    voxels = stack((rescale(plane, stored.slope, stored.intercept) for plane in planes), stored.grid.shape)
+    voxels = stack(stored.planes(limits.check_frame(frame, stored.frames, path)), stored.grid.shape)
     return Scan(voxels, stored.grid.affine, sources=tuple(dict.fromkeys((path, stored.data_file))), notes=stored.notes)

@@ -9,7 +9,7 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
 from OWTEngine.scans import limits
-from OWTEngine.scans.nrrd import open_with_fields, write_nrrd
+from OWTEngine.scans.itk import open_nrrd, write_nrrd
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.scans.stored import reading
 from OWTEngine.scans.values import stack
@@ -21,7 +21,8 @@ def read_segments(path: str | Path) -> tuple[Grid, dict[str, np.ndarray]]:
     The grid is the file's own, which Slicer may have cropped to the segments.
     """
     path = Path(path)
-    stored, fields = open_with_fields(path)
+    stored = open_nrrd(path)
+    fields = stored.fields
     limits.check_size(stored.grid.shape, path)
     indices = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_Name", key)))
     if not indices:
@@ -31,7 +32,8 @@ def read_segments(path: str | Path) -> tuple[Grid, dict[str, np.ndarray]]:
     for index in indices:
         with reading(path):
             # Before Slicer 4.11, each segment had a layer to itself and neither field.
-            layer, label = int(fields.get(f"Segment{index}_Layer", index)), fields.get(f"Segment{index}_LabelValue")
+            layer = int(fields.get(f"Segment{index}_Layer", index))
+            label = fields.get(f"Segment{index}_LabelValue")
             if not 0 <= layer < stored.frames:
                 raise limits.damaged(path)
             if layer not in layers:

@@ -10,21 +10,18 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
 from OWTEngine.organs import Organ
-from OWTEngine.scans.formats import MASK_DESCRIPTION, PICTURE_DESCRIPTION, extension
-from OWTEngine.scans.metaimage import write_metaimage
-from OWTEngine.scans.nifti import write_nifti
-from OWTEngine.scans.nrrd import write_nrrd
+from OWTEngine.scans.formats import MASK_DESCRIPTION, NIFTI, PICTURE_DESCRIPTION, extension
+from OWTEngine.scans.placement import slicer_affine
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.segmentation import write_segments
-from OWTEngine.scans.stl import write_stl
 
-_VOLUME_WRITERS = {".nii.gz": write_nifti, ".nii": write_nifti, ".nrrd": write_nrrd, ".mha": write_metaimage}
-EXTENSIONS = {"picture": tuple(_VOLUME_WRITERS), "mask": (*_VOLUME_WRITERS, ".seg.nrrd", ".dcm", ".stl")}
+_VOLUMES = (".nii.gz", ".nii", ".nrrd", ".mha")
+EXTENSIONS = {"picture": _VOLUMES, "mask": (*_VOLUMES, ".seg.nrrd", ".dcm", ".stl")}
 
 
 def check_output(path: str | Path, inputs: Iterable[str | Path], kind: Literal["mask", "picture"]) -> str:
     """Refuse, before any work is done, a path that cannot or must not be written. Returns its extension."""
-    path, files = Path(path), [Path(one) for one in inputs]
+    path = Path(path)
+    files = [Path(one) for one in inputs]
     ending = extension(path, EXTENSIONS["mask"])
     if ending is None or ending not in EXTENSIONS[kind]:
         raise InputError(f"Cannot write a {kind} as {path.name}. End the name in one of {', '.join(EXTENSIONS[kind])}.")
@@ -53,17 +50,7 @@ def write_mask(mask: Scan, path: str | Path, organs: Sequence[Organ]) -> None:
     ending = check_output(path, mask.sources, "mask")
     organs = sorted((organ for organ in organs if organ.label), key=lambda organ: organ.label)
     mask = replace(mask, voxels=mask.voxels.astype(np.uint8, copy=False))
-    with atomic(Path(path)) as scratch:
-        if ending == ".dcm":
-            from OWTEngine.scans.dicom.seg import write_seg
-
-            write_seg(mask, scratch, MASK_DESCRIPTION, organs)
-        elif ending == ".seg.nrrd":
-            write_segments(mask, scratch, MASK_DESCRIPTION, organs)
-        elif ending == ".stl":
-            write_stl(mask, scratch, MASK_DESCRIPTION, organs)
-        else:
-            _VOLUME_WRITERS[ending](mask, scratch, MASK_DESCRIPTION)
+    _write(mask, Path(path), ending, MASK_DESCRIPTION, organs)
 
 
 def write_picture(picture: Scan, path: str | Path) -> None:
@@ -71,5 +58,31 @@ def write_picture(picture: Scan, path: str | Path) -> None:
     ending = check_output(path, picture.sources, "picture")
     if picture.voxels.dtype.kind == "f":
         picture = replace(picture, voxels=picture.voxels.astype(np.float32, copy=False))
-    with atomic(Path(path)) as scratch:
-        _VOLUME_WRITERS[ending](picture, scratch, PICTURE_DESCRIPTION)
+    _write(picture, Path(path), ending, PICTURE_DESCRIPTION, ())
+
+
+def _write(result: Scan, path: Path, ending: str, description: str, organs: Sequence[Organ]) -> None:
+    """Each writer imports a library of its own."""
+    if ending not in NIFTI:  # which repeats both placements of its source
+        result = replace(result, affine=slicer_affine(result))
+    with atomic(path) as scratch:
+        if ending in NIFTI:
+            from OWTEngine.scans.nifti import write_nifti
+
+            write_nifti(result, scratch, description)
+        elif ending == ".dcm":
+            from OWTEngine.scans.dicom.seg import write_seg
+
+            write_seg(result, scratch, description, organs)
+        elif ending == ".seg.nrrd":
+            from OWTEngine.scans.segmentation import write_segments
+
+            write_segments(result, scratch, description, organs)
+        elif ending == ".stl":
+            from OWTEngine.scans.stl import write_stl
+
+            write_stl(result, scratch, description, organs)
+        else:
+            from OWTEngine.scans.itk import write_metaimage, write_nrrd
+
+            (write_nrrd if ending == ".nrrd" else write_metaimage)(result, scratch, description)

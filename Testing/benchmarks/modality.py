@@ -26,7 +26,7 @@ EXAMPLES = 1500  # of each kind
 def load(path):
     """Twelve slices as acquired, and their pixel size."""
     scan = read_scan(path)
-    axis = int((scan.grid.spacing + [0.01, 0, 0]).argmax())
+    axis = int(np.add(scan.grid.spacing, [0.01, 0, 0]).argmax())
     chosen = np.linspace(0, scan.voxels.shape[axis] - 1, 14)[1:-1].astype(int)
     planes = np.moveaxis(scan.voxels, axis, 0)[chosen].astype(np.float32)
     return planes, float(np.delete(scan.grid.spacing, axis).mean())

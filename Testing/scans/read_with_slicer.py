@@ -34,6 +34,12 @@ def segmentation(path):
     }
 
 
+def volume(path):
+    _scene = load(path, node := slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLVolumeArchetypeStorageNode())
+    node.GetIJKToRASMatrix(matrix := vtk.vtkMatrix4x4())
+    return {"affine": slicer.util.arrayFromVTKMatrix(matrix)}
+
+
 def model(path):
     _scene = load(path, node := slicer.vtkMRMLModelNode(), slicer.vtkMRMLModelStorageNode())
     edges = vtk.vtkFeatureEdges(feature_edges=False, manifold_edges=False, boundary_edges=True, non_manifold_edges=True)
@@ -48,4 +54,4 @@ if __name__ == "__main__":
     import slicer.util
 
     for name in sys.argv[1:]:
-        np.savez(f"{name}.npz", **(model(name) if name.endswith(".stl") else segmentation(name)))
+        np.savez(f"{name}.npz", **{".stl": model, ".nii": volume}.get(name[-4:], segmentation)(name))

@@ -197,6 +197,19 @@ def test_a_huge_claim_is_refused_before_allocating(tmp_path):
     assert peak < 2**22
 
 
+@pytest.mark.parametrize(("shape", "spacing"), [((60, 128, 128), (17, 17, 33)), ((4, 128, 128), (17, 17, 3))])
+@pytest.mark.parametrize("ending", [".nii", ".nrrd", ".mha"])
+def test_a_scan_too_wide_for_a_model_is_refused_from_its_header(tmp_path, ending, shape, spacing):
+    path = save(Scan(np.zeros(shape, np.uint8), np.diag([*spacing, 1.0])), tmp_path / f"a{ending}", compress=False)
+    path.write_bytes(path.read_bytes()[:1000])
+    refusal(path, "2,176 x 2,176.*too much memory")
+
+
+def test_a_whole_body_in_the_widest_field_is_read(tmp_path):
+    scan = noise(np.diag([20.0, 20, 20, 1]), (110, 40, 40))
+    assert_same(read_scan(save(scan, tmp_path / "a.nii")), scan)
+
+
 def test_paths_that_are_no_scan(tmp_path):
     refusal(tmp_path / "absent.nii.gz", "No such file|cannot find")
     refusal(tmp_path, "no DICOM images")
@@ -216,12 +229,13 @@ def test_a_scan_is_held_once(tmp_path):
     assert peak < 1.25 * scan.voxels.size * 2
 
 
-def test_nifti_and_plain_dicom_import_nothing_heavy(tmp_path):
-    save(noise(), tmp_path / "in/a.nii.gz")
-    write_series(noise(), tmp_path / "in/dicom")
+@pytest.mark.parametrize(("name", "unneeded"), [("dicom", "nibabel pydicom SimpleITK"), ("a.nii.gz", "SimpleITK")])
+def test_reading_imports_only_the_library_that_it_needs(tmp_path, name, unneeded):
+    save(noise(), tmp_path / "a.nii.gz")
+    write_series(noise(), tmp_path / "dicom")
     code = (
-        "import sys; from OWTEngine.scans import find, write;"
-        "[write.write_mask(one.read(), sys.argv[2], []) for one in find.find_scans(sys.argv[1:2])];"
-        "assert not {'scipy', 'nibabel', 'pydicom', 'SimpleITK', 'nrrd'} & set(sys.modules)"
+        "import sys; from OWTEngine.scans import find, modality, write;"
+        "[one.read() for one in find.find_scans(sys.argv[1:2])];"
+        "assert not {'scipy.ndimage', 'nrrd', *sys.argv[2].split()} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code, tmp_path / "in", tmp_path / "b.nii.gz"], check=True)
+    subprocess.run([sys.executable, "-c", code, tmp_path / name, unneeded], check=True)

@@ -14,7 +14,6 @@ import SimpleITK
 
 from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
-from OWTEngine.scans import nifti
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.segmentation import read_segments
@@ -112,7 +111,7 @@ def test_slicer_reads_segments_and_surfaces(tmp_path):
 def test_segments_come_back_by_name(tmp_path):
     write_mask(blocks(TILTED), tmp_path / "a.seg.nrrd", [Organ("background", 0), *ORGANS])
     grid, segments = read_segments(tmp_path / "a.seg.nrrd")
-    np.testing.assert_array_equal(grid.affine, TILTED)
+    np.testing.assert_allclose(grid.affine, TILTED, atol=1e-12)
     assert list(segments) == [organ.title for organ in ORGANS]
     for organ in ORGANS:
         np.testing.assert_array_equal(segments[organ.title], blocks().voxels == organ.label)
@@ -150,12 +149,12 @@ def test_unknown_extensions(tmp_path, name, kind):
 
 
 def test_a_failed_write_keeps_the_earlier_result(tmp_path, monkeypatch):
-    def full_disk(file, *_):
+    def full_disk(image, file):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
     write_mask(blocks(), path := tmp_path / "a.nii.gz", ORGANS)
-    monkeypatch.setattr(nifti, "write_voxels", full_disk)
+    monkeypatch.setattr(nibabel.Nifti1Image, "to_stream", full_disk)
     with pytest.raises(InputError, match="No space"):
         write_mask(blocks(OBLIQUE), path, ORGANS)
     assert list(tmp_path.iterdir()) == [path]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from OWTEngine import InputError, Library, Scan, index, rebuild
-from OWTEngine.scans.nrrd import write_nrrd
+from OWTEngine.scans.itk import write_nrrd
 from OWTEngine.search import indexing
 from OWTEngine.search.names import Names
 from Testing.benchmarks.search_kill import whole_cases
