@@ -1,7 +1,7 @@
 """What each kind of model makes of a case, always on the case's own grid."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,15 +9,16 @@ from OWTEngine.datasets.labels import read_picture
 from OWTEngine.evaluation.subject import COLOUR_WINDOW, Subject, resized
 from OWTEngine.inference import api
 from OWTEngine.inference.baselines import Baseline
-from OWTEngine.inference.case import open_case
+from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.folder import Description
-from OWTEngine.inference.layers import main_part, paint
+from OWTEngine.inference.layers import Layer, main_part, paint
 from OWTEngine.inference.measure import Measurement
 from OWTEngine.inference.model import CODECS, Model
 from OWTEngine.organs import Organ
 from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.tokens.groups import Tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,8 @@ class Runner:
         masks = {organ: labels == organ.label for organ in self.description.organs}
         if subject.scan:
             masks = {organ: main_part(mask, seen.grid.spacing, organ.single) for organ, mask in masks.items()}
-        return Output({"direct": seen.mask({organ.label: one.astype(np.float32) for organ, one in masks.items()}, 0.5)})
+        fields = {organ.label: (seen.grid.whole, mask.astype(np.float32)) for organ, mask in masks.items()}
+        return Output({"direct": paint(fields, seen.grid, seen.target, 0.5)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +75,6 @@ class _Prepared:
         )
         return low + (high - low) * values * (values.max(0) > draw)
 
-    def mask(self, fields: Mapping[int, np.ndarray], threshold: float) -> np.ndarray:
-        frame = tuple(slice(0, size) for size in self.grid.shape)
-        return paint({label: (frame, one) for label, one in fields.items()}, self.grid, self.target, threshold)
-
 
 def _volume(model: Model, scan: Scan) -> Output:
     case = open_case(scan, model)
@@ -84,28 +82,42 @@ def _volume(model: Model, scan: Scan) -> Output:
 
     def alone(organs: Sequence[Organ]) -> np.ndarray:
         """What is not drawn is black in any window."""
-        voxels, low = case.picture(organs).voxels[None], np.float32(case.tokens.window[0])
+        voxels = case.picture(organs).voxels[None]
+        low = np.float32(case.tokens.window[0])
         return np.where(voxels > (np.rint(low) if voxels.dtype.kind == "i" else low), voxels, np.float32(-np.inf))
 
     masks = {"direct": direct.mask.voxels, "indirect": indirect.mask.voxels}
     return Output(masks, api.reconstruct(case).voxels[None], alone, direct.measurements)
 
 
-def _colour(model: Model, seen: _Prepared) -> Output:
-    """A mask is where the brightest channel passes the threshold."""
-    description, tokens = model.description, model.codec.encode(seen.image, True)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ColourCase(Case):
+    """Of a colour picture. A mask is where the brightest channel passes the threshold, however small the piece."""
 
-    def decode(groups: Sequence[Organ]) -> np.ndarray:
-        kept = {group.name: tokens[group.name] for group in groups if group.name in tokens}
-        return model.codec.decode(kept)[0].texture if kept else np.zeros_like(seen.image)
+    image: np.ndarray
+
+    def drawn(self, groups: Sequence[Organ]) -> np.ndarray:
+        layers = self._decode(groups)
+        return layers[0].texture if layers else np.zeros_like(self.image)
+
+    def layer(self, organ: Organ) -> Layer | None:
+        layer = super().layer(organ)
+        return layer and replace(layer, occupancy=layer.occupancy.max(0))
+
+    def _missing(self, organ: Organ, layer: Layer) -> np.ndarray:
+        return (self.image - self.drawn([group for group in self.groups if group != organ])).max(0)
+
+    def _without_islands(self, field: np.ndarray, organ: Organ, threshold: float) -> np.ndarray:
+        return field
+
+
+def _colour(model: Model, seen: _Prepared) -> Output:
+    description = model.description
+    tokens = Tokens(model.codec.encode(seen.image, True), seen.grid, seen.target, seen.window, description.hash)
+    case = _ColourCase(model, tokens, image=seen.image)
 
     def picture(groups: Sequence[Organ]) -> np.ndarray:
-        return seen.picture(decode(groups), description.thresholds["draw"])
+        return seen.picture(case.drawn(groups), description.thresholds["draw"])
 
-    found = [organ for organ in description.organs if organ.name in tokens]
-    fields = {
-        "direct": {organ.label: decode([organ]).max(0) for organ in found},
-        "indirect": {o.label: (seen.image - decode([g for g in description.groups if g != o])).max(0) for o in found},
-    }
-    masks = {method: seen.mask(one, description.thresholds[method]) for method, one in fields.items()}
-    return Output(masks, picture(description.groups), picture)
+    masks = {method: case.mask(description.organs, method).voxels for method in ("direct", "indirect")}
+    return Output(masks, picture(case.groups), picture)

@@ -1,8 +1,10 @@
 """The three things to do with a scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
@@ -14,6 +16,9 @@ from OWTEngine.scans.write import write_mask
 from OWTEngine.tokens.groups import Tokens
 
 Names = str | Sequence[str] | None
+
+_WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
+_MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +57,27 @@ def segment(
         raise InputError("The background has no mask. Name at least one organ.")
     labels, results = case.segment(chosen, mask, threshold)
     rows = [_row(case, results[organ]) if organ in results else Measurement.missing(organ) for organ in chosen]
-    return Segmentation(labels, chosen, rows, description.name, case.notes)
+    notes = case.notes
+    if clipped := [
+        organ.title for organ, row in zip(chosen, rows, strict=True) if row.found and row.mean_intensity is None
+    ]:
+        notes += (
+            f"No mean intensity is given for: {', '.join(clipped)}. Tokens do not keep values that high or low. "
+            "Give the scan itself.",
+        )
+    return Segmentation(labels, chosen, rows, description.name, notes)
 
 
 def _row(case: Case, result: OrganResult) -> Measurement:
-    values = case.scan.voxels[result.box] if case.scan else case.picture([result.organ], result.mask.grid).voxels
-    return Measurement.of(result, values)
+    if case.scan:
+        return Measurement.of(result, case.scan.voxels[result.box])
+    values = case.picture(case.groups if case.model.codec.independent else [result.organ], result.mask.grid).voxels
+    row = Measurement.of(result, values)
+    low, high = case.tokens.window
+    unit = (values[result.mask.voxels] - np.float32(low)) / (high - low)
+    clipped = np.mean(np.minimum(unit, 1 - unit) < _WINDOW_END)
+    # A window that follows the scan's percentiles, as for MR, clips little more than noise.
+    return replace(row, mean_intensity=None) if case.model.framing.window and clipped > _MOST_CLIPPED else row
 
 
 def reconstruct(scan: ScanLike | Case, organs: Names = None, model: ModelLike = None) -> Scan:

@@ -20,6 +20,7 @@ from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Box, Grid, Scan
+from OWTEngine.scans.values import stack
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
@@ -186,6 +187,8 @@ def open_case(
         with ThreadPoolExecutor(1) as loader:  # if this fails, it fails again when the model is used
             loader.submit((named or load_model("ct")).codec.warm_up)
             source = read_scan(source, series, frame)
+    elif source.voxels.dtype.kind == "f" and not np.isfinite(source.voxels.sum(dtype=float)):
+        source = replace(source, voxels=stack(source.voxels, source.voxels.shape))  # as in a file
     modality = guess_modality(source, named.description.modality if named else None)
     loaded = named or load_model(modality.lower())
     description = loaded.description

@@ -10,8 +10,8 @@ from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
 _SLAB_VOXELS = 2**21  # pictures are composed in slabs of this size, so that a whole-body scan fits in memory
-_SMALLEST_PIECE = 0.1  # of the largest one
-_FARTHEST_PIECE_MM = 30
+_SMALLEST_PIECE = 0.1  # of the largest one: anything smaller is a stray island
+_FARTHEST_PIECE_MM = 30  # the parts of an organ that a scan's edge has cut in two lie nearer than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +127,8 @@ def main_part(inside: np.ndarray, spacing: np.ndarray, single: bool = True) -> n
     if count < 2:
         return inside
     facts = cc3d.statistics(pieces, no_slice_conversion=True)
-    sizes, boxes = facts["voxel_counts"][1:], np.asarray(facts["bounding_boxes"][1:], int)
+    sizes = facts["voxel_counts"][1:]
+    boxes = np.asarray(facts["bounding_boxes"][1:], int)
     largest = boxes[sizes.argmax()]
     gaps = np.maximum(boxes[:, ::2] - largest[1::2], largest[::2] - boxes[:, 1::2]).clip(0) * spacing
     kept = (sizes >= _SMALLEST_PIECE * sizes.max()) & (gaps.max(1) <= (_FARTHEST_PIECE_MM if single else np.inf))

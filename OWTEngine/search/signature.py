@@ -44,10 +44,6 @@ class Signature:
 _known: WeakKeyDictionary[Case, dict[Organ, Signature | None]] = WeakKeyDictionary()
 
 
-def field_mm(organ: Organ) -> float:
-    return organ.facts.field_mm
-
-
 def signature_of(case: Case, organ: Organ) -> Signature | None:
     """None for an organ that was not found."""
     known = _known.setdefault(case, {})

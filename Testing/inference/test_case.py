@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from OWTEngine import InputError, Scan, open_case, reconstruct, segment
 from OWTEngine.evaluation.metrics import dice
+from OWTEngine.inference.case import Case
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid
 
@@ -142,3 +143,32 @@ def test_redrawing_over_the_kept_background_changes_nothing(chest_case, names):
     groups, grid = chest_case.model.description.select(names), chest_case.tokens.grid
     afresh = chest_case.picture(groups, replace(grid))
     np.testing.assert_array_equal(chest_case.picture(groups, grid).voxels, afresh.voxels)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [lambda case: segment(case, mask="indirect"), reconstruct, lambda case: reconstruct(case, "liver,background")],
+)
+def test_a_background_that_is_needed_and_absent_is_an_error(chest_case, mask, use):
+    organs = {name: group for name, group in chest_case.tokens.groups.items() if name != "background"}
+    case = Case(chest_case.model, replace(chest_case.tokens, groups=organs), chest_case.scan)
+    with pytest.raises(InputError, match="needs the background group"):
+        use(case)
+    assert np.array_equal(segment(case).mask.voxels, mask)
+
+
+def test_values_that_are_not_numbers_count_as_air(abdomen):
+    scan, expected = abdomen
+    found = segment(Scan(np.where(scan.voxels < -900, np.nan, scan.voxels), scan.affine)).mask.voxels
+    assert np.array_equal(found, expected)
+
+
+def test_tokens_give_a_mean_intensity_only_if_they_kept_the_values(abdomen):
+    scan, mask = abdomen
+    case = open_case(Scan(scan.voxels + np.where(mask == LIVER, 200, 0), scan.affine))
+    result = segment(case.tokens, "liver,spleen", threshold=0.2)
+    liver, spleen = result.measurements
+    assert liver.found
+    assert liver.mean_intensity is None
+    assert "No mean intensity is given for: liver." in result.notes[-1]
+    assert spleen.mean_intensity == pytest.approx(case.scan.voxels[result.mask.voxels == SPLEEN].mean(), abs=3)
