@@ -1,5 +1,6 @@
 """A library of encoded cases: list them, note them, search them and open them."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -127,7 +128,8 @@ class Library:
                     database.part(number, model, organ.name, distance)
                     for organ, distance in zip(signatures, apart[:, row], strict=True)
                 ]
-                matches.append(Match(database.entry(number), round(float(distances[row]), 4), tuple(parts)))
+                entry = _entry_beside(database, number, case)
+                matches.append(Match(entry, round(float(distances[row]), 4), tuple(parts)))
                 if len(matches) == top:
                     break
         return matches
@@ -179,6 +181,18 @@ def read_unchanged(places: Iterable[Place], content: str) -> Scan | None:
             if fingerprint(scan := read_scan(path, series)) == content:
                 return scan
     return None
+
+
+def _entry_beside(database: Database, number: int, query: Case) -> Entry:
+    """A match's entry, without its path if the query has been copied over its scan since the library was indexed."""
+    entry = database.entry(number)
+    if not (entry.path and query.tokens.sources):
+        return entry
+    file = Path(os.path.normpath(query.tokens.sources[0].absolute()))
+    place = Place(entry.path, entry.series)
+    if place.path in (file, file.parent) and not read_unchanged([place], database.fingerprint(number)):
+        return replace(entry, path=None, series=None, missing=True)
+    return entry
 
 
 def _same(stored: Tokens, query: Tokens) -> bool:

@@ -15,6 +15,7 @@ from OWTEngine.search.names import Names
 _PATH_COLUMNS = ("path", "filepath", "file", "filename", "scan")
 _CASE_COLUMNS = (*_PATH_COLUMNS, "case", "caseid", "id")  # the first that is there
 _NOTE_COLUMNS = ("diagnosis", "diagnoses", "note", "notes")  # all that are there
+_WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as pandas writes a column of numbers that has a gap
 
 
 class _Row(NamedTuple):
@@ -77,7 +78,8 @@ def _rows(path: Path) -> Iterator[_Row]:
                 )
             texts = [" ".join(cells[column].split()) for column in wanted if cells[column]]
             if texts and _plain(cells[key]) != header[key]:
-                yield _Row(line, header[key], cells[key], texts)
+                name = cells[key] if header[key] in _PATH_COLUMNS else _WHOLE_NUMBER.sub(r"\1", cells[key])
+                yield _Row(line, header[key], name, texts)
     except csv.Error as error:
         raise InputError(f"{path} is not well-formed CSV ({error}). Check its quotes, or save it again.") from error
 

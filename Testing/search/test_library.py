@@ -115,6 +115,12 @@ def test_a_case_opens_from_its_tokens_once_its_file_is_gone_or_another(tmp_path,
     assert np.array_equal(case.picture(liver).voxels, expected.picture(liver).voxels)
 
 
+def test_a_match_is_not_given_the_path_that_the_query_has_taken(library, chest, tmp_path):
+    index(library.store.folder, [save(stretched(chest, 0.95), tmp_path / "incoming.nii")])
+    best = library.search(save(stretched(chest, 0.94), tmp_path / "incoming.nii"), "liver")[0].entry
+    assert (best.id, best.path, best.missing) == (4, None, True)
+
+
 def test_what_is_no_usable_library_is_refused(library, tmp_path):
     with pytest.raises(InputError, match="not a library"):
         Library(tmp_path)

@@ -65,7 +65,7 @@ def call(library, number, path):
 
 
 def test_an_id_is_the_number_that_the_library_lists(library, tmp_path):
-    assert notes(library, tmp_path, "id,note\n2,cyst\n") == (["", "cyst", ""], [])
+    assert notes(library, tmp_path, "id,note\n2,cyst\n3.0,HCC\n") == (["", "cyst", "HCC"], [])
 
 
 @pytest.mark.parametrize("path", ["2.nii.gz", "002.nii.gz", "2/ct.nii.gz"])
