@@ -40,7 +40,7 @@ def replacing(paths: Sequence[Path], overwrite: bool) -> Iterator[None]:
         at_stake = not overwrite and target.is_file() and target.stat().st_size
         if at_stake and not os.path.exists(written / file_digest(target)):  # noqa: PTH110 (Path.exists can raise)
             raise InputError(
-                f"{path} is there already, and is not an unedited result of OWTEngine. "
+                f"{path} is there already, and OWTEngine does not know it as its own unedited result. "
                 "Choose another name, or add --overwrite to replace it."
             )
     yield
