@@ -202,7 +202,7 @@ def _same(stored: Tokens, query: Tokens) -> bool:
         names == query.groups.keys() - {BACKGROUND}
         and np.allclose(stored.grid.affine, query.grid.affine, atol=_SAME_PLACE_MM)
         and all(
-            ours.frame == theirs.frame and np.abs(ours.values - theirs.values).max() < _SAME_TOKENS * ours.step
+            ours.box == theirs.box and np.abs(ours.values - theirs.values).max() < _SAME_TOKENS * ours.step
             for ours, theirs in ((stored.groups[name], query.groups[name]) for name in names)
         )
     )

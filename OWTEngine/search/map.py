@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from OWTEngine.errors import InputError
+from OWTEngine.inference.pictures import font
 from OWTEngine.organs import Organ
 from OWTEngine.search.library import Library
 from OWTEngine.search.pictures import short
@@ -99,19 +100,19 @@ def draw_maps(maps: Sequence[Map]) -> Image.Image:
 def _draw(one: Map) -> Image.Image:
     image = Image.new("RGB", (_SIZE, _SIZE), "white")
     draw = ImageDraw.Draw(image)
-    font = ImageFont.load_default(15)
+    letters = font(14)
     left_out = f"; {one.cut_off} cut off and left out" if one.cut_off else ""
-    draw.text((12, 10), f"t-SNE of {len(one.kinds)} {one.modality} token groups{left_out}", "black", font)
+    draw.text((12, 10), f"t-SNE of {len(one.kinds)} {one.modality} token groups{left_out}", "black", letters)
     colours = [_COLOURS[n] if n < len(_COLOURS) else organ.colour for n, organ in enumerate(one.organs)]
     x = 12.0
     y = 36
     for organ, colour in zip(one.organs, colours, strict=True):
-        width = draw.textlength(organ.title, font) + 36
+        width = draw.textlength(organ.title, letters) + 36
         if x + width > _SIZE:
             x = 12
             y += 20
         draw.circle((x + 6, y + 9), 5, colour)
-        draw.text((x + 16, y), organ.title, "black", font)
+        draw.text((x + 16, y), organ.title, "black", letters)
         x += width
     pixels = (_BORDER + one.places * (_SIZE - 2 * _BORDER)).tolist()
     for place, kind in zip(pixels, one.kinds, strict=True):
@@ -124,5 +125,5 @@ def _draw(one: Map) -> Image.Image:
         side = 1 if x < _SIZE / 2 else -1
         draw.circle((x, height), 7, outline="black", width=2)
         draw.line((x, height, x + 14 * side, taken), "black")
-        draw.text((x + 16 * side, taken), label, "black", font, "lm" if side > 0 else "rm")
+        draw.text((x + 16 * side, taken), label, "black", letters, "lm" if side > 0 else "rm")
     return image

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from io import BytesIO
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.pictures import grey, plane, sheet
+from OWTEngine.inference.pictures import font, grey, plane, sheet
 from OWTEngine.organs import Organ
 from OWTEngine.search.library import signatures_of
 from OWTEngine.search.results import Match
@@ -14,12 +14,14 @@ from OWTEngine.search.results import Match
 PIXELS = 128
 _MARGIN = 1.15  # of the organ's field, so that a large organ fits too
 _TILE = 224  # pixels
+_FONT = 12  # pixels
 _LETTERS = 30  # that fit over a tile
 
 
 def thumbnail(case: Case, organ: Organ, centre: Sequence[float]) -> bytes:
     """A PNG of the organ's reconstruction: the axial slice through its centre, at one scale for all cases."""
-    picture = case.picture([organ], plane(centre, _MARGIN * case.model.description.field_mm[organ.name], PIXELS))
+    width_mm = _MARGIN * case.model.description.field_mm[organ.name]
+    picture = case.picture([organ], plane(centre, width_mm, PIXELS, body=case.tokens.grid))
     png = BytesIO()
     grey(picture.voxels[0], case.tokens.window).convert("L").save(png, "PNG", compress_level=1)
     return png.getvalue()
@@ -44,9 +46,8 @@ def _tile(
 ) -> tuple[str, Image.Image]:
     tile = Image.open(BytesIO(png)).resize((_TILE, _TILE), Image.Resampling.BICUBIC).convert("RGB")
     draw = ImageDraw.Draw(tile)
-    font = ImageFont.load_default(13)
-    draw.text((4, 0), f"{lead}, {volume:.0f} mL" + ("\ncut off" if cut_off else ""), "khaki", font)
-    draw.text((4, _TILE - 20), short(note), "khaki", font)
+    draw.text((4, 0), f"{lead}, {volume:.0f} mL" + ("\ncut off" if cut_off else ""), "khaki", font(_FONT))
+    draw.text((4, _TILE - 20), short(note), "khaki", font(_FONT))
     return short(caption), tile
 
 
