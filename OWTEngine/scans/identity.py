@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from OWTEngine.scans.find import Source
 from OWTEngine.scans.formats import extension
 from OWTEngine.scans.scan import Scan
 
 _SAMPLE_BYTES = 2**20  # of a scan's files that a stamp reads: two whole slices of a clinical CT
-_DETACHED = (".mhd", ".nhdr")  # headers whose voxels lie in other files
+_HEADER_BYTES = 2**16  # a volume file that is smaller may be a header alone, whose voxels lie in other files
 _HIDDEN = re.compile(r"<name [0-9a-f]+>")
 _HIDDEN_DIGITS = 16  # with the 8 of version 1 libraries, one archive in a hundred of 10,000 folders has two alike
 
@@ -41,26 +41,30 @@ def fingerprint(scan: Scan) -> str:
     return content.hexdigest()
 
 
-def stamp(files: Sequence[Path], series: str | None = None) -> str:
-    """While this stays the same, the scan need not be read again. Empty where that cannot be told.
+def stamp(source: Source) -> str:
+    """While this stays the same, the scan need not be read again. Empty where that cannot be told."""
+    with suppress(OSError):
+        if extension(source.files[0]) and source.files[0].stat().st_size < _HEADER_BYTES:
+            return ""
+    files = [file_stamp(path, _SAMPLE_BYTES // len(source.files)) for path in source.files]
+    return _digest((files, source.series)) if all(files) else ""
 
-    Size and date are not enough, since an archive gives both to all its patients. So it also holds each file's path,
-    the time at which the system last saw it change, and bytes from its middle.
+
+def file_stamp(path: Path, sample: int = _SAMPLE_BYTES) -> str:
+    """Changes when the file does. Empty if it cannot be read.
+
+    Size and date are not enough, since an archive gives both to all its patients. So it also holds the path, the time
+    at which the system last saw the file change, and ``sample`` bytes from its middle.
     """
-    facts: list[object] = [series]
-    try:
-        for path in files:
-            if extension(path, _DETACHED) or not path.is_file():
-                return ""
+    with suppress(OSError):
+        if path.is_file():
             status = path.stat()
-            sample = _SAMPLE_BYTES // len(files)
             with path.open("rb") as file:
                 file.seek(max(status.st_size - sample, 0) // 2)
                 middle = isal_zlib.crc32(file.read(sample))
-            facts += [os.path.normpath(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, middle]
-    except OSError:
-        return ""
-    return _digest(facts)
+            where = os.path.normpath(path.absolute())
+            return _digest((where, status.st_size, status.st_mtime_ns, status.st_ctime_ns, middle))
+    return ""
 
 
 def conceal(path: Path) -> str:

@@ -58,7 +58,7 @@ def index(
     with store.transaction() as database:
         known = database.stamps()
     # Taken before any reading, since a file may still be growing.
-    stamps = {source: stamp(source.files, source.series) for source in find_scans(paths)}
+    stamps = {source: stamp(source) for source in find_scans(paths)}
     waiting = [source for source, now in stamps.items() if not now or known.get(source.place) != now]
     report = Report(unchanged=len(stamps) - len(waiting))
 

@@ -16,7 +16,7 @@ from OWTEngine.inference.case import ModelLike
 from OWTEngine.inference.folder import bundled_names, describe, digest
 from OWTEngine.inference.model import load_model
 from OWTEngine.scans.find import Source, find_scans
-from OWTEngine.scans.identity import conceal, content_digest, stamp
+from OWTEngine.scans.identity import conceal, content_digest, file_stamp, stamp
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import EXTENSIONS
@@ -90,7 +90,7 @@ class _Run:
         self._earlier = mask_records(self._folder)
         self._naming = Naming(self._earlier, sources)
         # Taken before any reading, since a file may still be growing.
-        self._stamps = {source: stamp(source.files, source.series) for source in sources}
+        self._stamps = {source: stamp(source) for source in sources}
         self._finished: dict[Source, Record] = {}
 
     def segment_all(self) -> None:
@@ -145,7 +145,7 @@ class _Run:
             place=source.place,
             stamp=self._stamps[source],
             file=conceal(source.files[0]),
-            file_stamp=stamp(source.files[:1]),
+            file_stamp=file_stamp(source.files[0]),
             series=source.series,
         )
 

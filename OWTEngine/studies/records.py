@@ -12,7 +12,7 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic, file_digest
 from OWTEngine.scans.find import Source
-from OWTEngine.scans.identity import reveal, stamp
+from OWTEngine.scans.identity import file_stamp, reveal
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 
@@ -81,7 +81,7 @@ class Record:
 
     def scan_is_in_place(self) -> bool:
         """Whether the scan still lies where it was read."""
-        return bool(self.file_stamp) and stamp([reveal(self.file)]) == self.file_stamp
+        return bool(self.file_stamp) and file_stamp(reveal(self.file)) == self.file_stamp
 
     def is_version_1_of(self, source: Source, scan: Scan) -> bool:
         """Whether a record that has no content digest was made from this scan.
