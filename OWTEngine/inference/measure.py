@@ -9,6 +9,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
+from OWTEngine.scans.placement import lay_on
 from OWTEngine.scans.scan import Scan
 
 
@@ -48,8 +49,9 @@ class Measurement:
 
 def measure(scan: Scan, labels: Scan, organs: Sequence[Organ]) -> list[Measurement]:
     """Measure the organs in a label map on the scan's grid, whoever drew it. Without a model there is no quality."""
-    if not labels.grid.matches(scan.grid):
+    if not lay_on(labels.grid, scan).matches(scan.grid):
         raise InputError("The mask is not on the scan's grid. Give the scan that it was drawn on.")
+    labels = Scan(labels.voxels, scan.affine)
     view = View.of(scan)
     results = (OrganResult.of(organ, labels, view) for organ in organs)
     return [
