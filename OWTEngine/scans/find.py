@@ -9,13 +9,27 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from OWTEngine.errors import InputError
-from OWTEngine.scans.formats import MASK_DESCRIPTION, PICTURE_DESCRIPTION, VOLUMES, extension, open_volume, walk
+from OWTEngine.scans.formats import (
+    MASK_DESCRIPTION,
+    PICTURE_DESCRIPTION,
+    VOLUMES,
+    extension,
+    header_of,
+    open_volume,
+    unread_reason,
+    walk,
+)
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 
+if TYPE_CHECKING:
+    from OWTEngine.scans.dicom.series import Series
+
 _NOT_DICOM = (*VOLUMES, ".json", ".csv", ".txt", ".md", ".png", ".stl", ".owt", ".raw", ".zraw")
+_DICOM = (".dcm", ".dicom", ".ima")
 _NAME_BYTES = 120
 
 
@@ -23,7 +37,7 @@ _NAME_BYTES = 120
 class Source:
     """A scan that has not been read yet. ``read_scan(path, series)`` finds it again later."""
 
-    path: Path  # a volume file, or the folder of a DICOM series
+    path: Path  # a volume file, a zip, or the folder of a DICOM series
     series: str | None  # set where the folder holds more than one
     files: tuple[Path, ...]
     name: str  # for output files: without extension, the same on each run, and unique among those found together
@@ -50,7 +64,8 @@ def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
     """One source for each volume file and each DICOM series.
 
     Within folders, what is no scan is left out: stray and hidden files, localisers, segmentations, OWT's own
-    results, and NAME_label beside NAME_image. A path that gives nothing becomes a source whose ``read`` says why.
+    results, and NAME_label beside NAME_image. Whatever else may be a scan and cannot be read, and a
+    path that gives nothing, becomes a source whose ``read`` says why.
     """
     found: dict[tuple[str, str | None], Source] = {}
     claimed: set[Path] = set()  # a shell pattern names every slice of a series
@@ -70,7 +85,7 @@ def _in_folder(root: Path) -> list[Source]:
     files = list(walk(root, errors.append))
     sources = [_volume(file, file.parent.relative_to(root).parts) for file in files if _is_scan(file)]
     if others := [file for file in files if not extension(file, _NOT_DICOM)]:
-        sources += _dicom(root, others)
+        sources += _among_others(root, others)
     for error in errors:
         folder = Path(error.filename)
         sources.append(_failing(folder, f"Cannot open the folder {folder}: {error.strerror}. Check its permissions."))
@@ -80,12 +95,64 @@ def _in_folder(root: Path) -> list[Source]:
 
 
 def _in_file(path: Path) -> list[Source]:
-    if extension(path):
-        return [_volume(path, ())]
+    if extension(header_of(path)):
+        return [_volume(header_of(path), ())]
+    from OWTEngine.scans.dicom.archives import is_zip
+    from OWTEngine.scans.dicom.choose import series_at
+
     try:
-        return _dicom(path, None)
+        return (_in_zip(path, path.parent) if is_zip(path) else []) or _dicom(series_at(path), path, path.parent)
     except InputError as problem:
         return [_failing(path, str(problem))]
+
+
+def _among_others(root: Path, files: list[Path]) -> list[Source]:
+    """The DICOM series and zips among the files of a tree, and a failure for all else that may be a scan."""
+    from OWTEngine.scans.dicom.archives import is_zip
+
+    found, strays = _sort_dicom(files)
+    sources = _dicom(found, None, root)
+    sources += [source for file in filter(is_zip, files) for source in _in_zip(file, root)]
+    return sources + [_failing(file, reason) for file, reason in strays.items()]
+
+
+def _in_zip(archive: Path, root: Path) -> list[Source]:
+    from OWTEngine.scans.dicom.archives import closing_zips, members
+
+    try:
+        with closing_zips():
+            files = members(archive)
+            found, strays = _sort_dicom(files)
+    except InputError as problem:
+        return [_failing(archive, str(problem))]
+    sources = []
+    name = "_".join(archive.with_suffix("").relative_to(root).parts)
+    for series in found:
+        key = _key(series, found)
+        sources.append(Source(archive, key, (archive,), name + (f"_series{key}" if key else ""), _reader(series)))
+    if strays or any(extension(file, (*VOLUMES, ".zip")) for file in files):
+        failure = _failing(archive, f"{archive} holds scans that cannot be read inside a zip. Unpack it first.")
+        sources.append(replace(failure, series="other files" if found else None))
+    return sources
+
+
+def _sort_dicom(files: list[Path]) -> tuple[list["Series"], dict[Path, str]]:
+    """The series, readable or not; and why the files that are no DICOM, but may be scans, cannot be read."""
+    from OWTEngine.scans.dicom.headers import is_dicom, read_header
+    from OWTEngine.scans.dicom.series import left_over, sort_into_series
+
+    headers = {file: read_header(file) for file in files}
+    images = list(filter(None, headers.values()))
+    found = sort_into_series(images)
+    strays = {}
+    folders = {header.path.parent for header in images}
+    for file in (file for file, header in headers.items() if header is None):
+        if reason := unread_reason(file):
+            strays[file] = reason
+        elif file.parent not in folders and extension(file, _DICOM) and not is_dicom(file):
+            folders.add(file.parent)
+            strays[file] = f"{file} is empty or damaged, and its folder has no DICOM image. Copy the series again."
+    return found + left_over(images, found), strays
 
 
 def _digest(facts: object) -> str:
@@ -115,30 +182,36 @@ def _is_scan(file: Path) -> bool:
     return True
 
 
-def _dicom(given: Path, files: list[Path] | None) -> list[Source]:
-    """The series among the files of the folder ``given``, or those of the file ``given``."""
-    from OWTEngine.scans.dicom.choose import series_at
-    from OWTEngine.scans.dicom.headers import read_header
-    from OWTEngine.scans.dicom.series import sort_into_series
-    from OWTEngine.scans.dicom.volume import read_series
-
-    found = series_at(given) if files is None else sort_into_series(list(filter(None, map(read_header, files))))
+def _dicom(found: list["Series"], given: Path | None, root: Path) -> list[Source]:
+    """Sources named after their path below ``root``. ``given`` is the file that the user named, if any."""
     beneath = defaultdict(list)
     for series in found:
         for folder in (series.folder, *series.folder.parents):
             beneath[folder].append(series)
     sources = []
     for series in found:
-        among = beneath[series.folder]
-        key = series.key(among) if len(among) > 1 else None
-        if files is None and given in series.files:
-            path, name = given, given.stem if len(series.files) == 1 else series.folder.resolve().name
+        key = _key(series, beneath[series.folder])
+        if given is not None and given in series.files:
+            path = given
+            name = given.stem if len(series.files) == 1 else series.folder.resolve().name
         else:
             path = series.folder
-            name = "_".join(path.relative_to(given if files else given.parent).parts) or path.resolve().name
+            name = "_".join(path.relative_to(root).parts) or path.resolve().name
         name += f"_series{key}" if key else ""
-        sources.append(Source(path, key, series.files, name, partial(read_series, series)))
+        sources.append(Source(path, key, series.files_on_disk, name, _reader(series)))
     return sources
+
+
+def _key(series: "Series", among: list["Series"]) -> str | None:
+    """None if it is alone. Images that make no volume never change the key, and so the name, of one."""
+    rivals = [other for other in among if series.left_over or not other.left_over]
+    return series.key(rivals) if len(rivals) > 1 else None
+
+
+def _reader(series: "Series") -> Callable[[], Scan]:
+    from OWTEngine.scans.dicom.volume import read_series
+
+    return partial(read_series, series)
 
 
 def _named_apart(sources: list[Source]) -> list[Source]:

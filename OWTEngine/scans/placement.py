@@ -25,7 +25,7 @@ class Forms:
     @property
     def in_slicer(self) -> np.ndarray | None:
         """Where ITK, and so Slicer, puts the scan (SetImageIOOrientationFromNIfTI). None if it refuses the file."""
-        if self.sform is None or _is_sheared(self.sform) or not (self.qform is None or self.sform_is_scanners):
+        if self.sform is None or is_sheared(self.sform) or not (self.qform is None or self.sform_is_scanners):
             return self.qform
         return self.sform * [*np.where(self.spacing > 0, self.spacing, 1) / _lengths(self.sform), 1]
 
@@ -35,7 +35,7 @@ class Forms:
         if self.sform is None or self.qform is None:
             return self.qform if self.sform is None else self.sform  # type: ignore[return-value]
         moved = self.in_slicer is self.qform and not _agree(self.sform, self.qform)
-        return self.qform if moved and not _is_sheared(self.sform) and not self._contradict else self.sform
+        return self.qform if moved and not is_sheared(self.sform) and not self._contradict else self.sform
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -95,9 +95,9 @@ def _lengths(affine: np.ndarray) -> np.ndarray:
     return np.linalg.norm(affine[:3, :3], axis=0)
 
 
-def _is_sheared(affine: np.ndarray) -> bool:
+def is_sheared(affine: np.ndarray, tolerance: float = _ORTHOGONAL) -> bool:
     directions = affine[:3, :3] / _lengths(affine)
-    return bool(np.abs(directions @ directions.T - np.eye(3)).max() > _ORTHOGONAL)
+    return bool(np.abs(directions @ directions.T - np.eye(3)).max() > tolerance)
 
 
 def _agree(one: np.ndarray, other: np.ndarray) -> bool:

@@ -4,20 +4,18 @@ from pathlib import Path
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
-from OWTEngine.scans.formats import extension, open_volume
+from OWTEngine.scans.formats import extension, header_of, open_volume
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.values import stack
 
 
 def read_scan(path: str | Path, series: str | None = None, frame: int | None = None) -> Scan:
-    """Read a NIfTI, NRRD or MetaImage file, a DICOM folder, or the series of a DICOM file.
+    """Read a NIfTI, NRRD or MetaImage file, a DICOM folder or zip, or the series of a DICOM file.
 
     ``series`` picks one of several DICOM series, and ``frame`` one volume of a 4D scan, counted from 0.
     The voxels are finite, in real units, and uint8, int16 or float32.
     """
-    path = Path(path)
-    if path.suffix.lower() == ".img" and path.with_suffix(".hdr").is_file():
-        path = path.with_suffix(".hdr")
+    path = header_of(Path(path))
     if extension(path) and not path.is_dir():
         if series is not None:
             raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")

@@ -11,11 +11,12 @@ from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
 from OWTEngine.organs import Organ
 from OWTEngine.scans.formats import MASK_DESCRIPTION, NIFTI, PICTURE_DESCRIPTION, extension
-from OWTEngine.scans.placement import slicer_affine
-from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.placement import is_sheared, slicer_affine
+from OWTEngine.scans.scan import Grid, Scan
 
 _VOLUMES = (".nii.gz", ".nii", ".nrrd", ".mha")
 EXTENSIONS = {"picture": _VOLUMES, "mask": (*_VOLUMES, ".seg.nrrd", ".dcm", ".stl")}
+_VISIBLE_TILT = 0.005  # radians: a millimetre over 200
 
 
 def check_output(path: str | Path, inputs: Iterable[str | Path], kind: Literal["mask", "picture"]) -> str:
@@ -43,6 +44,17 @@ def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
             raise InputError(f"{path} is an input, and inputs are never overwritten. Choose another name.")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def format_notes(grid: Grid, path: str | Path) -> tuple[str, ...]:
+    """What the user should know about a result on ``grid`` in the format of ``path``, as sentences."""
+    reader = {".dcm": "dcmqi", ".nii": "ITK", ".nii.gz": "ITK"}.get(extension(Path(path), EXTENSIONS["mask"]) or "")
+    if reader is None or not is_sheared(grid.affine, _VISIBLE_TILT):
+        return ()
+    return (
+        f"The scan has a gantry tilt. The file keeps it, but {reader} drops it on reading, and so may 3D Slicer. "
+        "A .seg.nrrd or .nrrd file keeps the tilt there too.",
+    )
 
 
 def write_mask(mask: Scan, path: str | Path, organs: Sequence[Organ]) -> None:

@@ -164,6 +164,62 @@ def test_a_gap_is_named_and_a_long_one_refused(tmp_path):
     refusal(tmp_path, "missing.*gap of 25 mm")
 
 
+@pytest.mark.parametrize("keep", [(0, 1, 2, 18, 34, 50, 51, 52), (0, 1, 17, 18, 34, 35, 51), (0, 16, 32, 48)])
+def test_repeated_long_gaps_are_refused_as_one_is(tmp_path, keep):
+    write_series(ramp(53, 2.5), tmp_path, keep=keep)
+    refusal(tmp_path, "missing.*gap of 40 mm")
+
+
+@pytest.mark.parametrize("times", [1, 3])
+@pytest.mark.parametrize("name", ["{time}_{{k}}", "{{k}}/{time}"])
+def test_a_series_uid_for_each_slice(tmp_path, name, times):
+    for time in range(times):
+        options = {"name": name.format(time=time), "TemporalPositionIdentifier": time + 1, **SERIES}
+        files = write_series(
+            noise(seed=time), tmp_path, edit=lambda one, k: setattr(one, "SeriesInstanceUID", f"2.25.{k}"), **options
+        )
+    scan = read_scan(tmp_path, frame=times - 1)
+    assert_same(scan, noise(seed=times - 1))
+    assert "series UIDs" in scan.notes[0]
+    if "/" not in name:
+        files[-1].write_bytes(files[-1].read_bytes()[:-300])
+        refusal(tmp_path, "truncated")
+
+
+@pytest.mark.parametrize(("modality", "intercept"), [("MR", 0), ("CT", -1024)])
+def test_a_negative_is_turned_as_itk_turns_it(tmp_path, modality, intercept):
+    clean = Scan(np.abs(noise().voxels) % 1100 + np.int16(intercept), AXIAL)
+
+    def edit(dataset, k):
+        dataset.PixelData = (4095 - dataset.pixel_array).tobytes()
+        dataset.update({"PhotometricInterpretation": "MONOCHROME1", "BitsStored": 12, "HighBit": 11})
+
+    files = write_series(clean, tmp_path, signed=False, rescale=lambda k: (1, intercept), edit=edit, Modality=modality)
+    assert_same(read_with_itk([str(path) for path in files]), clean)
+    assert_same(read_scan(tmp_path), clean)
+
+
+@pytest.mark.parametrize("slope", [1, -1])
+def test_hounsfield_units_that_are_only_shown_as_a_negative_are_kept(tmp_path, slope):
+    clean = Scan(noise().voxels % 1100 - np.int16(1000), AXIAL)
+    write_series(clean, tmp_path, rescale=lambda k: (slope, -1024 * slope), PhotometricInterpretation="MONOCHROME1")
+    assert_same(read_scan(tmp_path), clean)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_a_modality_lut_is_applied(tmp_path, syntax):
+    table = np.random.default_rng(0).integers(0, 30000, 2500).astype("<u2")
+
+    def edit(dataset, k):
+        del dataset.RescaleSlope, dataset.RescaleIntercept
+        dataset.ModalityLUTSequence = [lut := pydicom.Dataset()]
+        lut.add_new("LUTDescriptor", "US", [len(table), 100, 16])
+        lut.add_new("LUTData", "OW", table.tobytes())
+
+    write_series(noise(), tmp_path, signed=False, syntax=syntax, edit=edit, Modality="MR")
+    assert_same(read_scan(tmp_path), Scan(table[(noise().voxels + 1024 - 100).clip(0, len(table) - 1)], AXIAL))
+
+
 def test_slices_that_do_not_line_up(tmp_path):
     def edit(dataset, k):
         dataset.ImagePositionPatient[0] += 10 * (k > 3)

@@ -1,11 +1,13 @@
-"""The quick header reader, against pydicom on the files that pydicom ships and on the shared ones."""
+"""The quick header reader, against pydicom on generated headers, pydicom's own files and the shared ones."""
 
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
-from pydicom.datadict import keyword_for_tag
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pydicom.datadict import dictionary_VR, keyword_for_tag
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans.dicom.elements import KEYWORDS, read_elements
@@ -29,8 +31,55 @@ def assert_agrees(found, dataset):
             assert not found.text(keyword), keyword
         elif isinstance(element.value, bytes):
             assert found.values[keyword] == element.value, keyword
+        elif isinstance(element.value, int):
+            assert found.integer(keyword) == element.value, keyword
         else:
             assert found.text(keyword) == element.value, keyword
+
+
+VALUES = {
+    "CS": st.lists(st.text("ABZ_09", min_size=1, max_size=16), max_size=4),
+    "DS": st.lists(st.floats(-1e4, 1e4).map("{:.7g}".format), max_size=6),
+    "IS": st.integers(-99, 10**6),
+    "UI": st.integers(0, 10**30).map("2.25.{}".format),
+    "US": st.integers(0, 2**16 - 1),
+    "UL": st.lists(st.integers(0, 2**32 - 1), max_size=3),
+    "FD": st.lists(st.floats(-1e4, 1e4), max_size=3),
+    "LO": st.text("aZ 9^", max_size=20).map(str.strip),
+    "OB": st.binary(max_size=20).map(lambda some: some + b"\xfe\xff\xdd\xe0\0\0\0\0"),  # like a delimiter
+}
+TAGS = [tag for tag in (*KEYWORDS, 0x00081140, 0x00420011, 0x00880200) if tag >> 16 != 2]  # some are not wanted
+
+
+@st.composite
+def datasets(draw, depth=0):
+    """Elements in any combination, with sequences and items of defined and undefined length."""
+    dataset = pydicom.Dataset()
+    for tag in draw(st.lists(st.sampled_from(TAGS), unique=True, min_size=0 if depth else 3, max_size=12 >> depth)):
+        if (vr := dictionary_VR(tag)) in VALUES:
+            dataset.add_new(tag, vr, draw(VALUES[vr]))
+        elif vr == "SQ" and depth < 3:
+            dataset.add_new(tag, vr, draw(st.lists(datasets(depth + 1), max_size=3)))
+            dataset[tag].is_undefined_length = draw(st.booleans())
+    dataset.is_undefined_length_sequence_item = draw(st.booleans())
+    return dataset
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(datasets(), st.sampled_from(pydicom.uid.UncompressedTransferSyntaxes), st.sampled_from([0, 16_100, 70_000]))
+def test_any_header_that_pydicom_writes(tmp_path, dataset, syntax, private_bytes):
+    dataset.SOPClassUID = pydicom.uid.CTImageStorage
+    dataset.SOPInstanceUID = "2.25.1"
+    dataset.private_block(0x0009, "MAKER", create=True).add_new(0x10, "OB", bytes(private_bytes))
+    dataset.add_new("PixelData", "OW", b"pixels")
+    dataset.file_meta = pydicom.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(path := tmp_path / "a.dcm", enforce_file_format=True)
+    found = read_elements(path)
+    assert not found.cut_short
+    assert_agrees(found, pydicom.dcmread(path))
+    offset, length = found.pixels
+    assert syntax.is_deflated or path.read_bytes()[offset : offset + length] == b"pixels"
 
 
 def test_keywords():

@@ -14,7 +14,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.write import check_output, write_mask
+from OWTEngine.scans.write import check_output, format_notes, write_mask
 from Testing.scans.dicom_writer import write_series
 from Testing.scans.samples import LPS, POSES, SHARED, assert_same_in_patient, needs_shared, noise, read_with_itk, save
 
@@ -29,6 +29,12 @@ def segment(source):
     if len(voxels) > 5:
         voxels[[0, -1]] = 0
     return replace(scan, voxels=voxels)
+
+
+def faults(path):
+    report = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
+    assert "Segmentation" in report
+    return [line for line in report.splitlines() if line.startswith("Error")]
 
 
 def read_frames(path, mask):
@@ -77,6 +83,24 @@ def test_dcmqi_reads_it(tmp_path, pose):
     assert_same_in_patient(read_with_itk(output), Scan(np.minimum(mask.voxels, 2), mask.affine))
 
 
+@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")
+@pytest.mark.parametrize("enhanced", [False, True])
+@pytest.mark.parametrize(("pose", "step"), [("axial", 10), ("oblique", 10 / 3), ("tilted", 10), ("sagittal", 0.7)])
+def test_dciodvfy_finds_no_error(tmp_path, pose, step, enhanced):
+    affine = POSES[pose] * [1 / 3, 1 / 7, step / 2.5, 1 / 3]
+    affine[3, 3] = 1
+    write_series(noise(affine, (8, 9, 11)), tmp_path / "in", enhanced=enhanced)
+    write_mask(segment(tmp_path / "in"), tmp_path / "a.dcm", ORGANS)
+    assert faults(tmp_path / "a.dcm") == []
+
+
+def test_a_tilt_that_a_reader_will_drop_is_noted():
+    assert "dcmqi drops" in format_notes(noise(POSES["tilted"]).grid, "a.dcm")[0]
+    assert "ITK drops" in format_notes(noise(POSES["tilted"]).grid, "a.nii.gz")[0]
+    assert format_notes(noise(POSES["tilted"]).grid, "a.seg.nrrd") == ()
+    assert format_notes(noise(POSES["oblique"]).grid, "a.dcm") == ()
+
+
 def test_segments_carry_names_codes_and_side(tmp_path):
     def edit(dataset, k):
         dataset.SpecificCharacterSet, dataset.PatientName, dataset.StudyDescription = (
@@ -121,6 +145,7 @@ def test_an_empty_mask_of_an_anonymised_series(tmp_path):
 )
 def test_real_series(tmp_path, name):
     write_mask(mask := segment(SHARED / name), tmp_path / "a.dcm", ORGANS)
+    assert not shutil.which("dciodvfy") or faults(tmp_path / "a.dcm") == []
     np.testing.assert_array_equal(read_frames(tmp_path / "a.dcm", mask), mask.voxels)
 
 

@@ -58,6 +58,63 @@ def test_bad_cases_fail_only_when_read(tmp_path):
     assert_same(good.read(), noise())
 
 
+def failures(*paths):
+    found = {}
+    for source in find_scans(paths):
+        try:
+            source.read()
+        except InputError as error:
+            found[source.name] = str(error)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("p.7z", "Unpack"),
+        ("p.tar.gz", "Unpack"),
+        ("p.zip", "damaged"),
+        ("ct.mgz", "Convert"),
+        ("ct.nii (1).gz", "download"),
+        ("ct.nii.gz.part", "download"),
+        ("IM1.dcm", "empty or damaged"),
+    ],
+)
+def test_a_file_that_promises_a_scan_is_a_failure(tmp_path, name, cause):
+    write_series(noise(), tmp_path / "good")
+    (tmp_path / "good" / "empty.dcm").touch()
+    (tmp_path / name).write_bytes(bytes(300))
+    (message,) = failures(tmp_path).values()
+    assert name in message and cause in message
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"keep": [3]}, "2D image"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "MOSAIC"]}, "mosaic"),
+        ({"edit": lambda one, k: setattr(one, "StudyInstanceUID", f"2.25.{k}")}, "study UID"),
+        ({"edit": lambda one, k: one.update({"SeriesInstanceUID": f"2.25.{k}", "SeriesNumber": k})}, "2D image"),
+        ({"ImageType": ["DERIVED", "SECONDARY"], "edit": lambda one, k: one.pop("PixelSpacing")}, "no orientation"),
+    ],
+)
+def test_a_patient_whose_images_make_no_volume_is_a_failure(tmp_path, options, cause):
+    write_series(noise(), tmp_path / "good")
+    write_series(noise(), tmp_path / "lost", **options)
+    found = failures(tmp_path)
+    assert found and all(name.startswith("lost") and cause in message for name, message in found.items())
+
+
+def test_beside_a_volume_of_its_study_only_a_long_series_is_a_failure(tmp_path):
+    study = {"StudyInstanceUID": "2.25.1"}
+    write_series(noise(), tmp_path / "p", **study)
+    write_series(noise(), tmp_path / "p", keep=[0], name="bolus", SeriesNumber=3, **study)
+    assert names(tmp_path) == ["p"]
+    write_series(noise(shape=(12, 4, 4)), tmp_path / "p", name="m{k}", SeriesNumber=4, ImageType=["MOSAIC"], **study)
+    assert names(tmp_path) == ["p", "p_series4"]
+    assert list(failures(tmp_path)) == ["p_series4"]
+
+
 def test_names_never_collide(tmp_path):
     paths = [save(noise(), tmp_path / name) for name in ("p1/ct.nii", "p2/CT.nii", "p2/CT.nrrd", "p3/mr.nii")]
     found = names(*paths)

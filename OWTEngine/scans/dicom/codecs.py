@@ -9,18 +9,20 @@ import SimpleITK
 from pydicom import encaps, uid
 
 from OWTEngine.errors import InputError
+from OWTEngine.scans.dicom.archives import open_file
 from OWTEngine.scans.dicom.headers import Slice
 
 
 def decode(one: Slice) -> np.ndarray:
     """The stored values of a slice."""
     pixels = one.pixels
-    if not pixels.compressed:  # the whole file is deflated
-        values = np.frombuffer(pydicom.dcmread(one.path).get("PixelData", b""), pixels.dtype)
-        return values.reshape(-1, *pixels.shape)[one.frame]
-    with one.path.open("rb") as file:
+    with open_file(one.path, whole=True) as file:
+        if not pixels.compressed:  # the whole file is deflated
+            values = np.frombuffer(pydicom.dcmread(file).get("PixelData", b""), pixels.dtype)
+            return values.reshape(-1, *pixels.shape)[one.frame]
         file.seek(pixels.offset)
-        return _with_gdcm(encaps.get_frame(file, one.frame, number_of_frames=pixels.frames), one)
+        frame = encaps.get_frame(file, one.frame, number_of_frames=pixels.frames)
+    return _with_gdcm(frame, one)
 
 
 def _with_gdcm(frame: bytes, one: Slice) -> np.ndarray:
@@ -28,13 +30,18 @@ def _with_gdcm(frame: bytes, one: Slice) -> np.ndarray:
 
     So it is given a scratch file with one frame and nothing else.
     """
-    pixels, bare = one.pixels, pydicom.Dataset()
+    pixels = one.pixels
+    bare = pydicom.Dataset()
     bare.file_meta = pydicom.FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = uid.UID(pixels.syntax)
-    bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "2.25.1"
+    bare.SOPClassUID = uid.SecondaryCaptureImageStorage
+    bare.SOPInstanceUID = "2.25.1"
     bare.Rows, bare.Columns = pixels.shape
-    bare.SamplesPerPixel, bare.PhotometricInterpretation = 1, "MONOCHROME2"
-    bare.BitsAllocated, bare.BitsStored, bare.HighBit = 8 * pixels.dtype.itemsize, pixels.bits, pixels.bits - 1
+    bare.SamplesPerPixel = 1
+    bare.PhotometricInterpretation = "MONOCHROME2"
+    bare.BitsAllocated = 8 * pixels.dtype.itemsize
+    bare.BitsStored = pixels.bits
+    bare.HighBit = pixels.bits - 1
     bare.PixelRepresentation = int(pixels.dtype.kind == "i")
     bare.add_new("PixelData", "OB", encaps.encapsulate([frame]))
     with tempfile.TemporaryDirectory(prefix="owt-") as folder:

@@ -9,7 +9,9 @@ import struct
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import IO, Literal
+
+from OWTEngine.scans.dicom.archives import open_file
 
 KEYWORDS = {
     0x00020002: "MediaStorageSOPClassUID",
@@ -17,9 +19,29 @@ KEYWORDS = {
     0x00080008: "ImageType",
     0x00080016: "SOPClassUID",
     0x00080018: "SOPInstanceUID",
+    0x00080032: "AcquisitionTime",
     0x00080060: "Modality",
+    0x00080070: "Manufacturer",
+    0x00089007: "FrameType",
+    0x00089208: "ComplexImageComponent",
     0x00100020: "PatientID",
+    0x00180024: "SequenceName",
+    0x00180060: "KVP",
+    0x00180081: "EchoTime",
+    0x00180082: "InversionTime",
     0x00180086: "EchoNumbers",
+    0x00181060: "TriggerTime",
+    0x00181210: "ConvolutionKernel",
+    0x00181314: "FlipAngle",
+    0x00189074: "FrameAcquisitionDateTime",
+    0x00189076: "DiffusionGradientDirectionSequence",
+    0x00189082: "EffectiveEchoTime",
+    0x00189087: "DiffusionBValue",
+    0x00189089: "DiffusionGradientOrientation",
+    0x00189114: "MREchoSequence",
+    0x00189117: "MRDiffusionSequence",
+    0x00189226: "MRImageFrameTypeSequence",
+    0x00189329: "CTImageFrameTypeSequence",
     0x0020000D: "StudyInstanceUID",
     0x0020000E: "SeriesInstanceUID",
     0x00200011: "SeriesNumber",
@@ -28,10 +50,12 @@ KEYWORDS = {
     0x00200032: "ImagePositionPatient",
     0x00200037: "ImageOrientationPatient",
     0x00200100: "TemporalPositionIdentifier",
+    0x00209056: "StackID",
     0x00209111: "FrameContentSequence",
     0x00209113: "PlanePositionSequence",
     0x00209116: "PlaneOrientationSequence",
     0x00209128: "TemporalPositionIndex",
+    0x00209157: "DimensionIndexValues",
     0x00280004: "PhotometricInterpretation",
     0x00280008: "NumberOfFrames",
     0x00280010: "Rows",
@@ -44,15 +68,22 @@ KEYWORDS = {
     0x00280121: "PixelPaddingRangeLimit",
     0x00281052: "RescaleIntercept",
     0x00281053: "RescaleSlope",
+    0x00283000: "ModalityLUTSequence",
     0x00289110: "PixelMeasuresSequence",
     0x00289145: "PixelValueTransformationSequence",
     0x52009229: "SharedFunctionalGroupsSequence",
     0x52009230: "PerFrameFunctionalGroupsSequence",
 }
-DEFLATED, _BIG_ENDIAN = "1.2.840.10008.1.2.1.99", "1.2.840.10008.1.2.2"
+_WANTED = KEYWORDS | {0x0019100C: "SiemensBValue", 0x00431039: "GEBValue", 0x20011003: "PhilipsBValue"}  # private
+DEFLATED = "1.2.840.10008.1.2.1.99"
+_BIG_ENDIAN = "1.2.840.10008.1.2.2"
 UNDEFINED = 0xFFFFFFFF  # the length of what ends at a delimiter
 _SEQUENCES = {tag for tag, keyword in KEYWORDS.items() if keyword.endswith("Sequence")}
-_FLOAT_PIXELS, _PIXELS, _ITEM, _ITEM_END, _SEQUENCE_END = 0x7FE00008, 0x7FE00010, 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
+_FLOAT_PIXELS = 0x7FE00008
+_PIXELS = 0x7FE00010
+_ITEM = 0xFFFEE000
+_ITEM_END = 0xFFFEE00D
+_SEQUENCE_END = 0xFFFEE0DD
 _LONG_VRS = {b"OB", b"OD", b"OF", b"OL", b"OV", b"OW", b"SQ", b"SV", b"UC", b"UN", b"UR", b"UT", b"UV"}
 _ByteOrder = Literal["little", "big"]
 
@@ -82,10 +113,17 @@ class Elements:
         """Of an element that holds it in binary."""
         return int.from_bytes(self.values.get(keyword, b""), self.order, signed=signed)
 
+    def binary(self, keyword: str, code: str) -> list[float]:
+        """All values of an element that holds them in binary. ``code`` is their type, as in ``struct``."""
+        if not (data := self.values.get(keyword)):
+            return []
+        layout = struct.Struct(("<" if self.order == "little" else ">") + code)
+        return [] if len(data) % layout.size else [value for (value,) in layout.iter_unpack(data)]
+
 
 def read_elements(path: Path) -> Elements | None:
     """None if the file is not DICOM."""
-    with path.open("rb") as file:
+    with open_file(path) as file:
         data = file.read(2**14)
         marked = data[128:132] == b"DICM"
         if not marked and not (data[:2] in (b"\x02\0", b"\x08\0") and data[3:4] == b"\0"):
@@ -110,7 +148,8 @@ def read_elements(path: Path) -> Elements | None:
 def _parse_file(data: bytes, start: int, found: Elements) -> None:
     start = _parse(data, start, len(data), found, _is_explicit(data, start), "meta")
     if (syntax := found.text("TransferSyntaxUID")) == DEFLATED:
-        data, start = zlib.decompress(data[start:], -15), 0
+        data = zlib.decompress(data[start:], -15)
+        start = 0
     found.order = "big" if syntax == _BIG_ENDIAN else "little"
     if _parse(data, start, len(data), found, _is_explicit(data, start), "top") > len(data):
         raise struct.error
@@ -130,7 +169,8 @@ def _parse(
         group, element, vr, length = struct.unpack_from(head, data, position)
         if part == "meta" and group != 2:
             break
-        tag, position = group << 16 | element, position + 8
+        tag = group << 16 | element
+        position += 8
         if tag == _ITEM_END:
             break
         if not explicit:
@@ -139,15 +179,16 @@ def _parse(
             (length,) = struct.unpack_from(long, data, position)
             position += 4
         if part == "top" and tag in (_PIXELS, _FLOAT_PIXELS):
-            found.pixels, found.floating = (position, length), tag == _FLOAT_PIXELS
+            found.pixels = (position, length)
+            found.floating = tag == _FLOAT_PIXELS
             break
         if tag in _SEQUENCES or length == UNDEFINED:
             items, position = _parse_items(data, position, length, found.order, explicit, tag in _SEQUENCES)
             if tag in _SEQUENCES:
                 found.sequences[KEYWORDS[tag]] = items
             continue
-        if tag in KEYWORDS and position + length <= len(data):
-            found.values[KEYWORDS[tag]] = data[position : position + length]
+        if tag in _WANTED and position + length <= len(data):
+            found.values[_WANTED[tag]] = data[position : position + length]
         position += length
     return position
 
@@ -155,7 +196,8 @@ def _parse(
 def _parse_items(
     data: bytes, position: int, length: int, order: _ByteOrder, explicit: bool, wanted: bool
 ) -> tuple[list[Elements], int]:
-    items, end = [], position + length
+    items = []
+    end = position + length
     while position < end:
         group, element, size = struct.unpack_from("<HHL" if order == "little" else ">HHL", data, position)
         position += 8
@@ -172,7 +214,7 @@ def _parse_items(
     return items, position
 
 
-def _fragments_are_whole(file: BinaryIO, offset: int) -> bool:
+def _fragments_are_whole(file: IO[bytes], offset: int) -> bool:
     """Decoders make a picture out of half a frame, so compressed pixels must be seen to reach their delimiter."""
     file.seek(offset)
     while len(head := file.read(8)) == 8 and head.startswith(b"\xfe\xff\x00\xe0"):

@@ -9,7 +9,9 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
+from OWTEngine.scans.dicom.archives import on_disk, open_file
 from OWTEngine.scans.dicom.elements import UNDEFINED, Elements, read_elements
+from OWTEngine.scans.dicom.tags import read_tags
 from OWTEngine.scans.stored import reading
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ class Pixels:
     dtype: np.dtype
     bits: int
     padding: tuple[int, ...]  # nothing, a value, or the two ends of a range
+    inverted: bool  # MONOCHROME1: the lowest value is white
+    has_lut: bool  # a table takes the place of slope and intercept
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +48,9 @@ class Slice:
     slope: float
     intercept: float
     instance_uid: str
-    phase: tuple[float, ...]  # time point, echo and acquisition: what tells slices at one position apart
-    number: float
+    number: float  # of the instance
+    tags: dict[str, str]  # what may tell it from other slices at its position
+    order: tuple[float, ...]  # as the scanner counts: time point, echo, acquisition, instance and frame
 
     @property
     def axes(self) -> np.ndarray:
@@ -59,7 +64,8 @@ class Header:
     uid: str = ""  # of the series
     number: str = ""
     modality: str = ""
-    owner: int = 0  # a hash of patient and study, since anonymisers have been known to reuse series UIDs
+    owner: int = 0  # a hash of patient and study, since anonymisers have been known to reuse series UIDs; 0 without
+    images: int = 0  # the grey-scale frames that it claims, placed or not; none for a localiser
     slices: tuple[Slice, ...] = ()
     problem: InputError | None = None  # why it has no slices
     broken: bool = False  # it should have had some, so its series cannot be trusted
@@ -69,20 +75,30 @@ def open_dataset(path: Path) -> "Dataset":
     """The whole header, with its text decoded."""
     import pydicom
 
-    with reading(path):
-        return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    with reading(path), open_file(path) as file:
+        return pydicom.dcmread(file, stop_before_pixels=True, force=True)
+
+
+def is_dicom(path: Path) -> bool:
+    """Also true of what holds no image, such as a report or a segmentation."""
+    return read_elements(path) is not None
 
 
 def read_header(path: Path) -> Header | None:
     """None for a file that is no DICOM image."""
     try:
-        found = read_elements(path) if path.is_file() else None
+        found = read_elements(path) if on_disk(path).is_file() else None
+    except InputError as error:
+        return Header(path, problem=error, broken=True)
     except OSError as error:
         return Header(path, problem=limits.unreadable(path, error), broken=True)
     if found is None or (modality := found.text("Modality")) in _NOT_SCANS:
         return None
-    owner = hash((found.text("PatientID"), found.text("StudyInstanceUID")))
-    series = found.text("SeriesInstanceUID"), _printable(found.text("SeriesNumber")), _printable(modality), owner
+    owner = hash(found.text("PatientID") + found.text("StudyInstanceUID"))
+    frames = found.text("NumberOfFrames")
+    images = 0 if _is_localiser(found) or _is_coloured(found) else int(frames) if frames.isdecimal() else 1
+    number = _printable(found.text("SeriesNumber"))
+    series = found.text("SeriesInstanceUID"), number, _printable(modality), owner, images
     kind = found.text("MediaStorageSOPClassUID") or found.text("SOPClassUID")
     if not found.pixels and kind and kind not in _SCAN_CLASSES:
         return None
@@ -105,15 +121,22 @@ def _printable(text: str) -> str:
     return text[:16] if text.isprintable() else ""
 
 
+def _is_localiser(found: Elements) -> bool:
+    return "LOCALIZER" in found.text("ImageType")
+
+
+def _is_coloured(found: Elements) -> bool:
+    return found.text("PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2", "")
+
+
 def _slices(found: Elements, path: Path) -> tuple[Slice, ...]:
-    image_type = found.text("ImageType")
-    if "LOCALIZER" in image_type:
+    if _is_localiser(found):
         raise InputError(f"{path} is a 2D localiser, not a volume. Give the folder of the CT or MR series.")
-    if "MOSAIC" in image_type:
+    if "MOSAIC" in found.text("ImageType"):
         raise InputError(f"{path} is a mosaic of slices. Convert it to NIfTI first, for example with dcm2niix.")
     if found.cut_short or not found.pixels:
         raise ValueError("no pixels")
-    if found.text("PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2", ""):
+    if _is_coloured(found):
         raise limits.coloured(path)
     per_frame = found.sequences.get("PerFrameFunctionalGroupsSequence") or [Elements()]
     shared = found.sequences.get("SharedFunctionalGroupsSequence", [])
@@ -126,7 +149,10 @@ def _slices(found: Elements, path: Path) -> tuple[Slice, ...]:
 def _slice(found: Elements, groups: list[Elements], path: Path, frame: int, pixels: Pixels) -> Slice:
     def holder(sequence: str) -> Elements:
         """Enhanced files keep in functional groups what classic files keep at the top."""
-        return next((item for group in groups for item in group.sequences.get(sequence, ())), found)
+        for group in groups:
+            if items := group.sequences.get(sequence):
+                return items[0]
+        return found
 
     position = holder("PlanePositionSequence").numbers("ImagePositionPatient")
     orientation = holder("PlaneOrientationSequence").numbers("ImageOrientationPatient")
@@ -134,19 +160,25 @@ def _slice(found: Elements, groups: list[Elements], path: Path, frame: int, pixe
     if (len(position), len(orientation), len(spacing)) != (3, 6, 2) or not any(orientation):
         raise _Unplaced
     rescale = holder("PixelValueTransformationSequence")
-    slope, intercept = rescale.number("RescaleSlope") or 1.0, rescale.number("RescaleIntercept")
+    slope = rescale.number("RescaleSlope") or 1.0
+    intercept = rescale.number("RescaleIntercept")
     if not math.isfinite(sum((*position, *orientation, *spacing, slope, intercept))):
         raise ValueError("not a number")
-    phase = (
+    number = found.number("InstanceNumber")
+    order = (
         holder("FrameContentSequence").integer("TemporalPositionIndex"),
         *map(found.number, ("TemporalPositionIdentifier", "EchoNumbers", "AcquisitionNumber")),
+        number,
+        frame,
     )
-    uid, number = found.text("SOPInstanceUID"), found.number("InstanceNumber")
-    return Slice(path, frame, pixels, position, orientation, spacing, slope, intercept, uid, phase, number)
+    uid = found.text("SOPInstanceUID")
+    tags = read_tags(found, holder)
+    return Slice(path, frame, pixels, position, orientation, spacing, slope, intercept, uid, number, tags, order)
 
 
 def _pixels(found: Elements, offset: int, length: int, frames: int, path: Path) -> Pixels:
-    signed, shape = bool(found.integer("PixelRepresentation")), (found.integer("Rows"), found.integer("Columns"))
+    signed = bool(found.integer("PixelRepresentation"))
+    shape = (found.integer("Rows"), found.integer("Columns"))
     kind = "f" if found.floating else "ui"[signed]
     dtype = np.dtype(f"{'<' if found.order == 'little' else '>'}{kind}{found.integer('BitsAllocated') // 8}")
     limits.check_size((frames, *shape), path)
@@ -162,4 +194,6 @@ def _pixels(found: Elements, offset: int, length: int, frames: int, path: Path) 
         dtype,
         found.integer("BitsStored") or 8 * dtype.itemsize,
         tuple(found.integer(key, signed) for key in ends),
+        inverted=found.text("PhotometricInterpretation") == "MONOCHROME1",
+        has_lut=bool(found.sequences.get("ModalityLUTSequence")),
     )

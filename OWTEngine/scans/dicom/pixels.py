@@ -1,23 +1,31 @@
 """The values of DICOM slices, in real units."""
 
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from OWTEngine.scans import limits
+from OWTEngine.scans.dicom.archives import open_file
 from OWTEngine.scans.dicom.elements import DEFLATED
-from OWTEngine.scans.dicom.headers import Pixels, Slice
+from OWTEngine.scans.dicom.headers import Pixels, Slice, open_dataset
 from OWTEngine.scans.stored import reading
 from OWTEngine.scans.values import rescale
 
 _AIR = -1024
 _DENSEST = 3071  # HU, the top of the 12-bit scale
+_AIR_TO_TISSUE = (-1100, 300)  # HU, where nearly all of a CT's pixels lie
 
 
 def read_planes(slices: Sequence[Slice], modality: str) -> Iterator[np.ndarray]:
+    """The picture of each slice: Hounsfield units for a CT, and never a negative of it."""
+    invert = modality != "CT" or _is_stored_inverted(slices[len(slices) // 2])
+
     def plane(one: Slice) -> np.ndarray:
+        real = partial(_real, one=one, invert=invert and one.pixels.inverted)
         with reading(one.path):
-            stored = _trim(_stored(one), one.pixels)
-        return _without_padding(rescale(stored, one.slope, one.intercept), stored, one, modality)
+            return _without_padding(_trim(_stored(one), one.pixels), real, one.pixels, modality)
 
     if slices[0].pixels.compressed:
         from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +43,7 @@ def _stored(one: Slice) -> np.ndarray:
 
         return decode(one)
     size = pixels.shape[0] * pixels.shape[1] * pixels.dtype.itemsize
-    with one.path.open("rb") as file:
+    with open_file(one.path, whole=True) as file:
         file.seek(pixels.offset + one.frame * size)
         return np.frombuffer(file.read(size), pixels.dtype).reshape(pixels.shape)
 
@@ -46,11 +54,40 @@ def _trim(stored: np.ndarray, pixels: Pixels) -> np.ndarray:
     return stored << spare >> spare if spare > 0 else stored
 
 
-def _without_padding(values: np.ndarray, stored: np.ndarray, one: Slice, modality: str) -> np.ndarray:
-    if not one.pixels.padding:
+def _real(stored: np.ndarray, one: Slice, invert: bool) -> np.ndarray:
+    """A negative is turned within the range of its bits, as ITK turns it."""
+    if one.pixels.has_lut:
+        from pydicom.pixels import apply_modality_lut
+
+        dataset = open_dataset(one.path)
+        try:
+            values = apply_modality_lut(stored.astype(np.int32), dataset)
+        except (AttributeError, TypeError, struct.error) as error:
+            raise limits.damaged(one.path) from error
+        return 2 ** dataset.ModalityLUTSequence[0].LUTDescriptor[2] - 1 - values if invert else values
+    if invert:
+        stored = -stored if stored.dtype.kind == "f" else _trim(~stored, one.pixels)
+    return rescale(stored, one.slope, one.intercept)
+
+
+def _is_stored_inverted(one: Slice) -> bool:
+    """A CT that is marked MONOCHROME1 may hold a negative, or Hounsfield units that are only to be shown as one."""
+    if not one.pixels.inverted:
+        return False
+    with reading(one.path):
+        stored = _trim(_stored(one), one.pixels)
+        plain, turned = (np.histogram(_real(stored, one, invert), _AIR_TO_TISSUE)[0][0] for invert in (False, True))
+    return bool(turned > plain)
+
+
+def _without_padding(
+    stored: np.ndarray, to_real: Callable[[np.ndarray], np.ndarray], pixels: Pixels, modality: str
+) -> np.ndarray:
+    values = to_real(stored)
+    if not pixels.padding:
         return values
-    ends = _trim(np.array(one.pixels.padding).astype(stored.dtype), one.pixels)  # writers mix up signed and unsigned
-    real = rescale(ends, one.slope, one.intercept)
+    ends = _trim(np.array(pixels.padding).astype(stored.dtype), pixels)  # writers mix up signed and unsigned
+    real = to_real(ends)
     empty = _AIR if modality == "CT" else 0
     if (real <= _AIR).all() if modality == "CT" else (real == 0).all():
         return values

@@ -8,10 +8,11 @@ import highdicom
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import generate_uid
-from pydicom.valuerep import format_number_as_ds
+from pydicom.valuerep import VALIDATORS, format_number_as_ds
 
 from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
+from OWTEngine.scans.dicom.archives import closing_zips, is_zip, members
 from OWTEngine.scans.dicom.headers import Slice, open_dataset, read_header
 from OWTEngine.scans.dicom.series import sort_into_series
 from OWTEngine.scans.formats import extension
@@ -20,6 +21,7 @@ from OWTEngine.scans.stored import LPS
 
 _OTHERWISE = "Write .seg.nrrd or .nii.gz instead."
 _NO_SOURCE = f"A DICOM SEG must reference a DICOM series, and this mask was not made directly from one. {_OTHERWISE}"
+_DECIMAL_LENGTH = 16  # characters, at most, of a number in DICOM
 _REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 _MAY_BE_EMPTY = (
     "PatientID",
@@ -41,6 +43,7 @@ def check_seg_output(path: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{path} is a DICOM image, and images are never overwritten. Choose another name.")
 
 
+@closing_zips()
 def write_seg(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:
     """One binary frame for each organ on each source slice that shows it."""
     if not organs:
@@ -78,12 +81,24 @@ def write_seg(mask: Scan, path: Path, description: str, organs: Sequence[Organ])
         )
     except (ValueError, TypeError, AttributeError, KeyError) as error:  # their texts may quote the patient's details
         raise InputError(f"The headers of the source series are too irregular for a DICOM SEG. {_OTHERWISE}") from error
+    _make_valid(segmentation)
     segmentation.save_as(path)
+
+
+def _make_valid(dataset: Dataset) -> None:
+    """Shorten the numbers that highdicom works out, and empty the ages and dates that an anonymiser has garbled."""
+    for element in dataset.iterall():
+        values = element.value if element.VM > 1 else [element.value] * element.VM
+        if element.VR == "DS" and any(len(str(value)) > _DECIMAL_LENGTH for value in values):
+            element.value = [format_number_as_ds(float(value)) for value in values]
+        elif element.VR in ("AS", "DA", "TM") and values and not VALIDATORS[element.VR](element.VR, str(values[0]))[0]:
+            element.clear()
 
 
 def _source_slices(mask: Scan) -> list[tuple[Slice, int]]:
     """Each source slice with the mask's nearest plane: the same one, unless uneven steps were resampled."""
-    if not (headers := [header for file in mask.sources if (header := read_header(file))]):
+    files = [file for source in mask.sources for file in (members(source) if is_zip(source) else [source])]
+    if not (headers := [header for file in files if (header := read_header(file))]):
         raise InputError(_NO_SOURCE)
     depth, *shape = mask.voxels.shape
     for series in sort_into_series(headers):
@@ -101,9 +116,11 @@ def _source_slices(mask: Scan) -> list[tuple[Slice, int]]:
 
 def _datasets(slices: list[Slice], mask: Scan) -> dict[Path, Dataset]:
     """The source headers, with what anonymisers and scanners leave irregular put right in memory."""
-    first, datasets = slices[0], {}
+    first = slices[0]
+    datasets = {}
     step = abs(np.linalg.det(mask.affine)) / np.prod(first.spacing)
-    orientation, measures = Dataset(), Dataset()
+    orientation = Dataset()
+    measures = Dataset()
     orientation.ImageOrientationPatient = [format_number_as_ds(value) for value in first.orientation]
     measures.PixelSpacing = [format_number_as_ds(value) for value in first.spacing]
     measures.SliceThickness = measures.SpacingBetweenSlices = format_number_as_ds(float(step))
@@ -121,7 +138,8 @@ def _datasets(slices: list[Slice], mask: Scan) -> dict[Path, Dataset]:
             dataset.FrameOfReferenceUID = generate_uid(entropy_srcs=[dataset.SeriesInstanceUID])
         if "PerFrameFunctionalGroupsSequence" in dataset:
             shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-            shared.PlaneOrientationSequence, shared.PixelMeasuresSequence = [orientation], [measures]
+            shared.PlaneOrientationSequence = [orientation]
+            shared.PixelMeasuresSequence = [measures]
             dataset.SharedFunctionalGroupsSequence = [shared]
         else:
             dataset.update(orientation)
@@ -135,11 +153,10 @@ def _segment(number: int, organ: Organ) -> highdicom.seg.SegmentDescription:
     def concept(value: str, meaning: str, scheme: str = "SCT") -> highdicom.sr.CodedConcept:
         return highdicom.sr.CodedConcept(value, scheme, meaning)
 
-    category = organ.terminology.split("~")[1].split("^")[1:]
     segment = highdicom.seg.SegmentDescription(
         number,
         organ.title[:64],
-        concept(*category),
+        concept(*organ.facts.category),
         concept(*organ.code),
         "AUTOMATIC",
         highdicom.AlgorithmIdentificationSequence(
