@@ -63,6 +63,8 @@ def _planes(scan: Scan) -> np.ndarray:
     axis = int((spacing * (1 + 0.3 * upright)).argmax())
     slices = np.moveaxis(scan.voxels, axis, 0)
     chosen = slices[((np.arange(_PLANES) + 0.5) / _PLANES * len(slices)).astype(int)]
+    if (unpadded := chosen[chosen > chosen.min()][::7]).size:  # padding may lie far below the air
+        chosen = np.maximum(chosen, np.percentile(unpadded, 1, method="lower"))
     pixel = np.delete(spacing, axis)
     shape = ((np.array(chosen.shape[1:]) - 1) * pixel / _PIXEL_MM).astype(int) + 1
     target = Grid((_PLANES, *shape.tolist()), np.diag([_PIXEL_MM, _PIXEL_MM, 1, 1]))

@@ -25,7 +25,7 @@ def guess_modality(scan: Scan, expected: str | None = None) -> str:
     steps = tuple(slice(None, None, max(size // _SAMPLE, 1)) for size in scan.voxels.shape)
     sample = scan.voxels[steps].astype(np.float32)
     hounsfield = _may_be_hounsfield(sample)
-    if hounsfield and (scan.modality == "CT" or _has_air_and_water(sample)):
+    if hounsfield and (scan.modality == "CT" or _has_air_fat_and_water(sample)):
         return "CT"
     if sample.min() == sample.max():
         raise InputError("The scan is blank: its voxels all have one value. Give a CT or an MRI.")
@@ -59,10 +59,13 @@ def _may_be_hounsfield(sample: np.ndarray) -> bool:
     return _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= _share(sample, 300, np.inf)
 
 
-def _has_air_and_water(sample: np.ndarray) -> bool:
-    """The two values that define the Hounsfield scale, with less between them, even where there is lung."""
-    between = _share(sample, -550, -250)
-    return min(_share(sample, -1100, -800), _share(sample, -150, 150)) > max(2 * between, 0.005)
+def _has_air_fat_and_water(sample: np.ndarray) -> bool:
+    """Each at its place on the Hounsfield scale, with little between air and fat."""
+    air = _share(sample, -1100, -800)
+    between = _share(sample, -700, -200)
+    fat = _share(sample, -150, -40)
+    water = _share(sample, -40, 150)
+    return min(air, fat + water) > max(2 * between, 0.005) and fat > 0.1 * water
 
 
 def _is_label_map(rows: np.ndarray, sample: np.ndarray) -> bool:

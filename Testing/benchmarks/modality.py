@@ -174,6 +174,8 @@ def trials(random, kind, planes, pixel):
         yield "MR subtracted", kind, as_scan(subtracted(random, planes), pixel)
         for scaled in (planes / planes.max(), (planes - planes.mean()) / planes.std(), planes - planes.mean()):
             yield "MR normalised", kind, as_scan(scaled, pixel)
+        yield "MR normalised", kind, as_scan(2000 * planes / planes.max() - 1000, pixel)
+        yield "MR padded", kind, as_scan(np.pad(planes, ((0, 0), (20, 20), (20, 20)), constant_values=-1024), pixel)
         return
     for low, high in (WINDOWS[1], WINDOWS[3], WINDOWS[6]):
         windowed = planes.clip(low, high)

@@ -59,6 +59,7 @@ def ordinary_mr(scan):
     subtracted = 2 * voxels - np.roll(voxels, 3, axis=1)
     for values in (voxels, subtracted, voxels - voxels.mean(), voxels / voxels.max(), voxels / voxels.std() - 1):
         yield Scan(values, scan.affine)
+    yield Scan(np.pad(voxels, ((0, 0), (20, 20), (20, 20)), constant_values=-1024), scan.affine)
     yield cubes(scan, 2.0)
     yield cubes(scan, 3.0)
 

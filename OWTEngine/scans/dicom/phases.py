@@ -81,7 +81,7 @@ def _split_again(parts: list[Phase]) -> list[Phase]:
 def _by_tag(stack: list[Slice], name: str) -> list[Phase]:
     """In the order of the tag's values if they are numbers, and else in the scanner's order."""
     parts = group(stack, lambda one: _sortable(one.tags.get(name, "")))
-    parts.sort(key=lambda part: _sortable(part[0].tags.get(name, ""))[0])
+    parts.sort(key=lambda part: (_sortable(part[0].tags.get(name, ""))[0], min(map(_indices, part))))
     values = [part[0].tags.get(name, "") for part in parts]
     if name == "type":  # only the words that differ
         counts = Counter(word for value in values for word in set(value.split("\\")))
@@ -89,6 +89,10 @@ def _by_tag(stack: list[Slice], name: str) -> list[Phase]:
     else:
         labels = [f"{name} {value.removesuffix('.0') or 'not given'}" for value in values]
     return [Phase(part, (label,)) for part, label in zip(parts, labels, strict=True)]
+
+
+def _indices(one: Slice) -> list[int]:
+    return [int(value) for name, value in one.tags.items() if name.startswith("dimension")]
 
 
 def _sortable(value: str) -> tuple[float, str]:
