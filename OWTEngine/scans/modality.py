@@ -9,6 +9,7 @@ from OWTEngine.scans.scan import Scan
 _SAMPLE = 48  # voxels along each axis
 _IF_MRI = "If it is an MRI, name the model (--model mr)."
 _SURE = 0.7  # the probability from which a scan is taken for an MRI unasked: a refusal costs less than a wrong model
+_MOST_LABELS = 128  # in a label map; a scan has more values
 _NAMES = {"PT": "PET", "NM": "nuclear medicine", "US": "ultrasound"}
 
 
@@ -25,7 +26,8 @@ def guess_modality(scan: Scan, expected: str | None = None) -> str:
     steps = tuple(slice(None, None, max(size // _SAMPLE, 1)) for size in scan.voxels.shape)
     sample = scan.voxels[steps].astype(np.float32)
     hounsfield = _may_be_hounsfield(sample)
-    if hounsfield and (scan.modality == "CT" or _has_air_fat_and_water(sample)):
+    only_air = sample.max() < -50
+    if hounsfield and (scan.modality == "CT" or only_air or _has_air_and_water(sample)):
         return "CT"
     if sample.min() == sample.max():
         raise InputError("The scan is blank: its voxels all have one value. Give a CT or an MRI.")
@@ -56,19 +58,18 @@ def _share(sample: np.ndarray, lowest: float, highest: float) -> float:
 
 def _may_be_hounsfield(sample: np.ndarray) -> bool:
     """Some fat or air, and more soft tissue than bone. A CT that was clipped to a window passes too."""
-    return _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= _share(sample, 300, np.inf)
+    values = np.unique(sample)
+    padded_mr = len(values) > _MOST_LABELS and -1 < values[1] < 10  # it starts at zero, but for one value
+    return not padded_mr and _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= np.mean(sample > 300)
 
 
-def _has_air_fat_and_water(sample: np.ndarray) -> bool:
-    """Each at its place on the Hounsfield scale, with little between air and fat."""
-    air = _share(sample, -1100, -800)
+def _has_air_and_water(sample: np.ndarray) -> bool:
+    """The two values that define the Hounsfield scale, with little between them."""
     between = _share(sample, -700, -200)
-    fat = _share(sample, -150, -40)
-    water = _share(sample, -40, 150)
-    return min(air, fat + water) > max(2 * between, 0.005) and fat > 0.1 * water
+    return min(_share(sample, -1100, -800), _share(sample, -150, 150)) > max(2 * between, 0.005)
 
 
 def _is_label_map(rows: np.ndarray, sample: np.ndarray) -> bool:
     """Few values, in long runs."""
     filled = rows[..., 1:] != sample.min()
-    return len(np.unique(sample)) <= 128 and np.mean((rows[..., 1:] == rows[..., :-1])[filled]) > 0.75
+    return len(np.unique(sample)) <= _MOST_LABELS and np.mean((rows[..., 1:] == rows[..., :-1])[filled]) > 0.75

@@ -30,7 +30,8 @@ _PLACING_FIELDS = (
 def open_nifti(path: Path) -> Stored:
     header = _read_header(path)
     with reading(path):
-        columns, rows, depth, times, *channels = (*header.get_data_shape(), 1, 1, 1, 1)
+        sizes: list[int] = [*header.get_data_shape(), 1, 1, 1, 1]
+        columns, rows, depth, times, *channels = sizes
         dtype = header.get_data_dtype()
         if dtype.names:
             raise limits.coloured(path)

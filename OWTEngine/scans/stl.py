@@ -18,7 +18,8 @@ def write_stl(mask: Scan, path: Path, description: str, organs: Sequence[Organ])
     corners = np.concatenate([np.empty((0, 3, 3)), *(_surface(mask, organ.label) for organ in organs)])
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     triangles = np.zeros(len(corners), _TRIANGLE)
-    triangles["corners"], triangles["normal"] = corners, normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    triangles["corners"] = corners
+    triangles["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True)
     with path.open("wb") as file:
         file.write(f"{description}. SPACE=LPS".encode().ljust(80, b"\0") + len(triangles).to_bytes(4, "little"))
         file.write(triangles.tobytes())

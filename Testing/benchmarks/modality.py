@@ -138,6 +138,8 @@ def example(random, kind, scans):
     if random.random() < 0.3:
         rows, columns = (random.uniform(0, 0.2, 2) * planes.shape[1:]).astype(int) + 1
         planes = planes[:, rows:-rows, columns:-columns]
+    elif random.random() < 0.3:
+        planes = np.pad(planes, ((0, 0), *random.integers(0, 30, (2, 2))), constant_values=planes.min())
     return appearance.describe(as_scan(planes, pixel))
 
 

@@ -25,6 +25,13 @@ def test_ct_is_known_by_its_values_even_when_clipped(chest):
     assert guess_modality(replace(chest, voxels=chest.voxels.clip(-125, 275))) == "CT"
 
 
+@pytest.mark.parametrize("grain", [0, 10])
+def test_a_cylinder_of_tissue_in_air_is_a_ct(grain):
+    inside = np.hypot(*np.mgrid[-40:40, -40:40]) < 30
+    voxels = np.where(inside, 40, -1000) + np.random.default_rng(0).normal(0, grain, (9, 80, 80))
+    assert guess_modality(Scan(voxels, np.diag([3.0, 3, 3, 1]))) == "CT"
+
+
 @pytest.mark.parametrize("expected", [None, "CT"])
 @pytest.mark.parametrize("change", NOT_HOUNSFIELD.values(), ids=NOT_HOUNSFIELD)
 def test_a_rescaled_ct_is_refused(chest, change, expected):

@@ -164,7 +164,8 @@ def _parse(
     data: bytes, position: int, end: int, found: Elements, explicit: bool, part: Literal["meta", "top", "item"]
 ) -> int:
     """Read up to ``end``, a delimiter, the end of the meta group or the pixels. Returns the position reached."""
-    head, long = ("<HH2sH", "<L") if found.order == "little" else (">HH2sH", ">L")
+    head = "<HH2sH" if found.order == "little" else ">HH2sH"
+    long = head[0] + "L"
     while position < end:
         group, element, vr, length = struct.unpack_from(head, data, position)
         if part == "meta" and group != 2:
