@@ -36,8 +36,7 @@ class OWTSlicer(ScriptedLoadableModule):
         parent.acknowledgementText = (
             "The method is organ-wise tokenization (OWT). Each model's card credits the data that it learnt from."
         )
-        # A saved scene may show a reconstruction before this module is ever opened.
-        slicer.app.connect("startupCompleted()", views.prepare)
+        views.prepare()  # Slicer may restore our layout, or show a saved reconstruction, before this module is opened
 
 
 class OWTSlicerWidget(ScriptedLoadableModuleWidget):

@@ -1,5 +1,6 @@
 """What the panel can ask of a library of cases."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -16,7 +17,9 @@ class Cases:
     _blend: Blend
 
     def __init__(self, folder: str, mailbox: Mailbox) -> None:
-        self.folder, self._mailbox, self._library = folder, mailbox, Library(folder)
+        self.folder = folder
+        self._mailbox = mailbox
+        self._library = Library(folder)
 
     def count(self) -> int:
         return len(self._library)
@@ -29,10 +32,12 @@ class Cases:
 
     def open(self, query: Case, number: int, organs: list[str]) -> Reply:
         """Leave the case's scan in the mailbox, or its reconstruction if the scan has gone, and get ready to blend."""
-        query, other = self._library.encode(query), self._library.open(number)
+        query = self._library.encode(query)
+        other = self._library.open(number)
         self._blend = Blend(query, other, organs)
-        picture = other.scan or other.picture(other.model.description.groups, other.tokens.grid)
-        picture.voxels.tofile(self._mailbox.voxels)
+        picture = other.scan or other.picture(other.groups, other.tokens.grid)
+        with self._mailbox.open_voxels("wb") as file:
+            picture.voxels.tofile(file)
         return {
             "shape": picture.voxels.shape,
             "dtype": picture.voxels.dtype.name,
@@ -48,6 +53,6 @@ class Cases:
         return {"voxels": picture.voxels, "affine": picture.affine}
 
 
-def add_scans(library: str, path: str, model: str | None, mailbox: Mailbox) -> Reply:
-    report = index(library, [Path(path)], model, lambda done, total: mailbox.post({"progress": (done, total)}))
+def add_scans(library: str, path: str, model: str | None, progress: Callable[[int, int], None] | None) -> Reply:
+    report = index(library, [Path(path)], model, progress)
     return asdict(report) | {"count": len(Library(library))}

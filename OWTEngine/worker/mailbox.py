@@ -1,45 +1,82 @@
-"""The private folder through which the worker and the panel pass replies and voxels. Each file is deleted once read."""
+"""The private folder through which the worker and the panel pass replies and voxels. Each is deleted once read."""
 
 import pickle
 import shutil
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal, TypeVar
 
+T = TypeVar("T")
 Reply = dict[str, Any]
+LOCK_PATIENCE_S = 10.0  # a virus scanner holds a new file for as long as it takes to read it, and a scan is large
 
 
 class Mailbox:
+    """A reply is filed under its request's number, so that it can never be taken for another's."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.voxels = folder / "owt-voxels"  # one whole scan, raw; the message that goes with it has its shape and type
-        self._count = 0
+        self.temporary = folder / "owt-temporary"  # for the worker's own temporary files
+        self._voxels = folder / "owt-voxels"
 
-    def post(self, message: dict[str, Any]) -> None:
-        """The message may hold built-in types and arrays, so that reading it imports nothing of the engine."""
-        draft = self.folder / "owt-draft"
-        with draft.open("wb") as file:
-            pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
-        draft.replace(self.folder / f"owt-{self._count}")
-        self._count += 1
+    def post(self, number: int, reply: Reply) -> None:
+        """The reply may hold built-in types and arrays, so that reading it imports nothing of the engine."""
+        _write(self._file("reply", number), reply)
 
-    def take(self) -> dict[str, Any] | None:
-        path = self.folder / f"owt-{self._count}"
-        if not path.exists():
+    def take(self, number: int) -> Reply | None:
+        """The reply to that request, if it has come."""
+        path = self._file("reply", number)
+        if not _patiently(path.exists):
             return None
-        with path.open("rb") as file:
-            message = pickle.load(file)
-        path.unlink()
-        self._count += 1
-        return message
+        reply = pickle.loads(_patiently(path.read_bytes))
+        for used in (path, self._file("progress", number)):
+            _patiently(partial(used.unlink, missing_ok=True))
+        return reply
+
+    def post_progress(self, number: int, done: int, total: int) -> None:
+        _write(self._file("progress", number), (done, total))
+
+    def progress(self, number: int) -> tuple[int, int] | None:
+        """Done and total, if that request has reported any and they can be read just now."""
+        with suppress(FileNotFoundError, PermissionError):
+            return pickle.loads(self._file("progress", number).read_bytes())
+        return None
+
+    def open_voxels(self, mode: Literal["rb", "wb"]) -> BinaryIO:
+        """One whole scan, raw. The request or reply that goes with it has its shape and type."""
+        return _patiently(lambda: self._voxels.open(mode))
+
+    def delete_voxels(self) -> None:
+        _patiently(self._voxels.unlink)
 
     def remove(self) -> None:
         """Both ends call this, since either may be the last one alive."""
         for path in self.folder.glob("owt-*"):
             with suppress(OSError):
-                if path.is_dir():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+                _patiently(partial(shutil.rmtree, path) if path.is_dir() else path.unlink)
         with suppress(OSError):
-            self.folder.rmdir()
+            _patiently(self.folder.rmdir)
+
+    def _file(self, kind: str, number: int) -> Path:
+        return self.folder / f"owt-{kind}-{number}"
+
+
+def _write(path: Path, content: object) -> None:
+    """Through a draft, so that no reader sees half a file."""
+    draft = path.with_suffix(".draft")
+    with _patiently(lambda: draft.open("wb")) as file:
+        pickle.dump(content, file, pickle.HIGHEST_PROTOCOL)
+    _patiently(partial(draft.replace, path))
+
+
+def _patiently(action: Callable[[], T]) -> T:
+    """Try again while another program has the file locked."""
+    deadline = time.monotonic() + LOCK_PATIENCE_S
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.01)
+    return action()

@@ -31,29 +31,33 @@ class Session:
         self._seen: np.ndarray | None = None  # the scan as the model saw it, for the residual
         self._cases: Cases | None = None
         self.chores: list[Callable[[], object]] = [import_runtime]  # for while no request waits
+        self.progress: Callable[[int, int], None] | None = None  # hears done and total of the request in hand
 
     def open(
         self, shape: list[int], dtype: str, affine: list[list[float]], modality: str | None, model: str | None
     ) -> Reply:
         """Encode the voxels in the mailbox. The reply has the corners of each group that was found."""
-        stored = np.fromfile(self._mailbox.voxels, dtype).reshape(shape)
-        self._mailbox.voxels.unlink()
+        with self._mailbox.open_voxels("rb") as file:
+            stored = np.fromfile(file, dtype).reshape(shape)
+        self._mailbox.delete_voxels()
         scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), np.array(affine), modality)
         check_grid(scan.grid, Path("The scan"))
         self._case = case = open_case(scan, model)
-        self._seen, description, tokens = None, case.model.description, case.tokens
+        self._seen = None
+        tokens = case.tokens
         if case.model.codec.independent:  # decode ahead, so that a group's first tick is quick too
-            self.chores = [partial(case.picture, [group], tokens.grid) for group in description.groups]
-        corners = {name: tokens.grid.crop(group.frame).corners() for name, group in tokens.groups.items()}
+            self.chores = [partial(case.picture, [group], tokens.grid) for group in case.model.description.groups]
+        corners = {name: tokens.grid.crop(group.box).corners() for name, group in tokens.groups.items()}
         return {"corners": corners, "notes": case.notes}
 
     def picture(self, groups: list[str], residual: bool) -> Reply:
         """The reconstruction, or the scan less it, on the model's grid, with the range of values to show."""
         case = self._case
-        grid, (low, high) = case.tokens.grid, case.tokens.window
-        frames = [group.frame for name, group in case.tokens.groups.items() if name != BACKGROUND]
-        if frames and not residual and BACKGROUND not in groups:  # the rest is blank, and slow to pass on and reslice
-            grid = grid.crop(union(frames))
+        grid = case.tokens.grid
+        low, high = case.tokens.window
+        boxes = [group.box for name, group in case.tokens.groups.items() if name != BACKGROUND]
+        if boxes and not residual and BACKGROUND not in groups:  # the rest is blank, and slow to pass on and reslice
+            grid = grid.crop(union(boxes))
         voxels = case.picture(case.model.description.select(groups), grid).voxels
         if not residual:
             return {"voxels": voxels, "affine": grid.affine, "window": (low, high)}
@@ -65,21 +69,27 @@ class Session:
 
     def preview(self, organs: list[str], mask: str, threshold: float | None) -> Reply:
         """Quick masks, on the model's grid."""
-        chosen, grid = self._case.model.description.select(organs), self._case.tokens.grid
+        chosen = self._case.model.description.select(organs)
+        grid = self._case.tokens.grid
         return {"masks": _cut_out(self._case.mask(chosen, mask, threshold, grid), chosen), "affine": grid.affine}
 
     def segment(self, organs: list[str], mask: str, threshold: float | None) -> Reply:
+        """Masks on the scan's grid, with a row of measurements for each organ."""
         result = api.segment(self._case, organs, mask=mask, threshold=threshold)
-        return {"masks": _cut_out(result.mask, result.organs), "rows": [asdict(row) for row in result.measurements]}
+        return {
+            "masks": _cut_out(result.mask, result.organs),
+            "shape": result.mask.voxels.shape,
+            "affine": result.mask.affine,
+            "rows": [asdict(row) for row in result.measurements],
+        }
 
     def count(self, library: str) -> int:
         return self._in(library).count()
 
     def index(self, library: str, path: str, model: str | None) -> Reply:
-        """Reports its progress on the way."""
         from OWTEngine.worker.cases import add_scans
 
-        return add_scans(library, path, model, self._mailbox)
+        return add_scans(library, path, model, self.progress)
 
     def search(self, library: str, organs: list[str], top: int) -> list[Reply]:
         return self._in(library).search(self._case, organs, top)

@@ -5,6 +5,7 @@ Threads starve inside Slicer, so whatever takes time is a generator that yields 
 
 import json
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -12,18 +13,19 @@ import tempfile
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 
 import numpy as np
 
 import OWTEngine
 from OWTEngine.errors import InputError
+from OWTEngine.worker.failures import Failure, explain_exit
 from OWTEngine.worker.mailbox import Mailbox
 from OWTSlicerLib import packages
 
 T = TypeVar("T")
 Steps = Generator[None, None, T]
-_SLAB_BYTES = 2**24
+_SLAB_BYTES = 2**24  # a few milliseconds of copying
 
 
 class Worker:
@@ -31,73 +33,80 @@ class Worker:
 
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
-        self.progress: tuple[int, int] = (0, 0)  # done and total, where the request counts its work
+        self.progress = (0, 0)  # done and total, where the request counts its work
         self._mailbox: Mailbox | None = None
+        self._number = 0  # of the latest request
+        self._stderr: IO[bytes] | None = None
+        self._old_stderr = 0  # bytes of it that belong to answered requests
 
     def call(self, method: str, **arguments: Any) -> Steps[Any]:
+        """Ask for a method of ``OWTEngine.worker.session.Session``, and return its result."""
         mailbox = self._start()
-        assert self.process and self.process.stdin
+        assert self.process and self.process.stdin and self._stderr
+        self._number += 1
+        request = {"number": self._number, "method": method, "arguments": arguments}
         with suppress(OSError):  # it has died, which check() reports
-            self.process.stdin.write(json.dumps({"method": method, "arguments": arguments}).encode() + b"\n")
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        while (reply := mailbox.take(self._number)) is None:
+            self.progress = mailbox.progress(self._number) or self.progress
+            self.check()
+            yield
         self.progress = (0, 0)
-        while True:
-            while (message := mailbox.take()) is None:
-                self.check()
-                yield
-            if "progress" not in message:
-                break
-            self.progress = message["progress"]
-        self.progress = (0, 0)
-        if "trace" in message:
-            logging.error("The OWT engine failed:\n%s", message["trace"])
-            self.stop()
-        if "error" in message:
-            raise InputError(message["error"])
-        return message["result"]
+        self._old_stderr = os.fstat(self._stderr.fileno()).st_size
+        if "failure" in reply:
+            self.fail(Failure(*reply["failure"]))
+        if "refusal" in reply:
+            raise InputError(reply["refusal"])
+        return reply["result"]
 
     def send(self, voxels: np.ndarray) -> Steps[None]:
         """Leave a scan for the next request to pick up."""
-        try:
-            with self._start().voxels.open("wb") as file:
-                for slab in _slabs(voxels):
-                    file.write(slab.data)
-                    yield
-        except OSError as error:
-            self.stop()
-            raise InputError(
-                f"The scan cannot be passed to the engine: {error.strerror}. Make room in {tempfile.gettempdir()}."
-            ) from error
+        with self._start().open_voxels("wb") as file:
+            for slab in _slabs(voxels):
+                file.write(slab.data)
+                yield
 
     def receive(self, voxels: np.ndarray) -> Steps[None]:
         """Fill ``voxels`` with the scan that the last request left."""
-        path = self._start().voxels
-        with path.open("rb") as file:
+        mailbox = self._start()
+        with mailbox.open_voxels("rb") as file:
             for slab in _slabs(voxels):
                 file.readinto(slab.data)
                 yield
-        path.unlink()
+        mailbox.delete_voxels()
 
     def check(self) -> None:
-        if self.process and self.process.poll() is not None:
-            self.stop()
-            raise InputError(
-                "The engine stopped unexpectedly, perhaps for lack of memory. It starts again at your next click."
-            )
+        """Raise the cause if the process has ended unasked."""
+        if self.process and self._stderr and (status := self.process.poll()) is not None:
+            self._stderr.seek(self._old_stderr)
+            self.fail(explain_exit(status, self._stderr.read().decode(errors="replace")))
+
+    def fail(self, failure: Failure) -> NoReturn:
+        """After an unexpected error nothing that the process holds can be trusted."""
+        logging.error("The OWT engine failed:\n%s", failure.trace)
+        self.stop()
+        raise InputError(failure.text) from None
 
     def stop(self) -> None:
         if self.process and self.process.stdin:
             self.process.stdin.close()  # PythonSlicer is only a launcher: this is what ends the real process
             self.process.kill()
             self.process.wait()
+        if self._stderr:
+            self._stderr.close()
         if self._mailbox:
             self._mailbox.remove()
-        self.process, self._mailbox, self.progress = None, None, (0, 0)
+        self.process = self._mailbox = self._stderr = None
+        self.progress = (0, 0)
+        self._old_stderr = 0
 
     def _start(self) -> Mailbox:
         if self._mailbox is None:
             if packages.missing():
                 raise InputError("Some packages are missing. Click Install in the panel.")
             self._mailbox = Mailbox(Path(tempfile.mkdtemp(prefix="OWTSlicer-")))
+            # It may name a patient's file. The system deletes it with the last process, however that ends.
+            self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
             python = shutil.which("PythonSlicer") or sys.executable
             try:
                 self.process = subprocess.Popen(
@@ -105,7 +114,7 @@ class Worker:
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
+                    stderr=self._stderr,
                     cwd=Path(OWTEngine.__file__).parent.parent,
                     creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )

@@ -2,6 +2,8 @@
 
 import time
 
+from OWTEngine.errors import InputError
+from OWTEngine.worker.failures import explain
 from OWTSlicerLib.client import Steps, Worker
 
 
@@ -9,6 +11,7 @@ class Jobs:
     def __init__(self) -> None:
         self.worker = Worker()
         self.doing = ""  # for the user; set by the running job
+        self.report = ""  # what the last finished work has to say
         self.since = 0.0  # when the latest job began
         self._running: tuple[str, Steps[None]] | None = None
         self._waiting: dict[str, Steps[None]] = {}
@@ -22,21 +25,25 @@ class Jobs:
         self._waiting[name] = steps
 
     def step(self) -> None:
-        """Advance a little. If a job fails, the error is raised and nothing is left to do."""
+        """Advance a little. If a job fails in any way, an ``InputError`` says why, and nothing is left to do."""
         try:
             if self._running is None and self._waiting:
                 name = next(iter(self._waiting))
-                self._running = name, self._waiting.pop(name)
+                self._running = (name, self._waiting.pop(name))
                 self.since = time.monotonic()
             if self._running:
                 next(self._running[1])
             else:
                 self.worker.check()
         except StopIteration:
-            self._running, self.doing = None, ""
-        except Exception:
+            self._running = None
+            self.doing = ""
+        except InputError:
             self._clear()
             raise
+        except Exception as error:
+            self._clear()
+            self.worker.fail(explain(error))
 
     def stop(self) -> None:
         self._clear()
@@ -45,4 +52,6 @@ class Jobs:
     def _clear(self) -> None:
         if self._running:
             self._running[1].close()
-        self._running, self._waiting, self.doing = None, {}, ""
+        self._running = None
+        self._waiting = {}
+        self.doing = ""

@@ -32,7 +32,8 @@ def _added(scene: Any, event: str, node: Any) -> None:
 
 
 def _update(composite: Any, event: str = "") -> None:
-    manager, name = slicer.app.layoutManager(), composite.GetLayoutName()
+    manager = slicer.app.layoutManager()
+    name = composite.GetLayoutName()
     if not (widget := manager and name and manager.sliceWidget(name)):
         return
     layers = (composite.GetBackgroundVolumeID(), composite.GetForegroundVolumeID())
@@ -40,7 +41,8 @@ def _update(composite: Any, event: str = "") -> None:
     text = "\n".join(filter(None, (volume.GetAttribute(nodes.MARK) for volume in volumes)))
     if name not in _actors:
         _actors[name] = _actor()
-    actor, view = _actors[name], widget.sliceView()
+    actor = _actors[name]
+    view = widget.sliceView()
     renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
     if text != actor.GetInput() or (text and not renderer.HasViewProp(actor)):
         actor.SetInput(text)

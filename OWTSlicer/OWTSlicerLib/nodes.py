@@ -29,6 +29,8 @@ def make(role: str, kind: str, saved: bool = False, hidden: bool = False) -> Any
         if not node.IsA("vtkMRMLTransformNode"):
             node.CreateDefaultDisplayNodes()
             node.GetDisplayNode().SetSaveWithScene(saved)
+        if hidden and node.IsA("vtkMRMLSegmentationNode"):
+            _add_hidden_item(node)
         parameter_node().SetNodeReferenceID(role, node.GetID())
     return node
 
@@ -40,11 +42,10 @@ def remove(*roles: str) -> None:
                 slicer.mrmlScene.RemoveNode(part)
 
 
-def follow(volume: Any, *roles: str) -> None:
-    """Keep the nodes under the volume's transform."""
+def put_under(transform_id: str | None, *roles: str) -> None:
     for node in filter(None, map(find, roles)):
-        if node.GetTransformNodeID() != volume.GetTransformNodeID():
-            node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+        if node.GetTransformNodeID() != transform_id:
+            node.SetAndObserveTransformNodeID(transform_id)
 
 
 def volume(
@@ -60,3 +61,10 @@ def volume(
         node.GetDisplayNode().SetAutoWindowLevel(False)
         node.GetDisplayNode().SetWindowLevelMinMax(*window)
     return node
+
+
+def _add_hidden_item(node: Any) -> None:
+    """Slicer gives a hidden node no subject hierarchy item, yet logs errors at each segment if it lacks one."""
+    node.SetAttribute(slicer.vtkMRMLSubjectHierarchyConstants.GetSubjectHierarchyExcludeFromTreeAttributeName(), "1")
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)

@@ -13,6 +13,7 @@ NEEDED = {
     "onnxruntime": "onnxruntime>=1.20",
     "cc3d": "connected-components-3d>=3.20",
     "isal": "isal>=1.7",
+    "nibabel": "nibabel>=5.3",
     "nrrd": "pynrrd>=1.1",
     "tqdm": "tqdm>=4.66",
     "slicerio": "slicerio>=1.1",  # for the self-test's scan

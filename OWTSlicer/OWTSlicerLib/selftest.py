@@ -10,7 +10,7 @@ import slicer
 
 from OWTSlicerLib import nodes, packages, settings, views
 from OWTSlicerLib.panel.main import Panel
-from OWTSlicerLib.source import Source
+from OWTSlicerLib.volumes import InputVolume
 
 
 def run(panel: Panel, say: Callable[[str], None]) -> None:
@@ -32,7 +32,8 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
 
     say("Loading the sample CT")
     volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(sample_scan()), "OWT sample CT", 0)
-    voxels, library = slicer.util.arrayFromVolume(volume).copy(), settings.load().library
+    voxels = slicer.util.arrayFromVolume(volume).copy()
+    library = settings.load().library
     logic.select(volume)
     settings.change(model="", ticked=[], view="", mask="direct", threshold=None)
     panel.enter()
@@ -56,16 +57,16 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     panel.segmenting.reset.click()
     panel.segmenting.segment.click()
     settle()
-    liver = slicer.util.arrayFromSegmentBinaryLabelmap(logic.segmentation, "liver", volume)
+    liver = slicer.util.arrayFromSegmentBinaryLabelmap(logic.masks.segmentation, "liver", volume)
     millilitres = np.count_nonzero(liver) * np.prod(volume.GetSpacing()) / 1000
     assert 800 < millilitres < 4000, f"The liver's segment holds {millilitres:.0f} mL."
     assert abs(logic.measurements[0]["volume_ml"] - millilitres) < 1, "The table disagrees with the segment."
     assert panel.segmenting.table.rowCount == 2
-    logic.centre_on("liver")
+    logic.masks.centre_on("liver")
 
     say("Searching a library of one case")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        other = slicer.util.addVolumeFromArray(voxels + 20, Source.of(volume).affine, "OWT other case")
+        other = slicer.util.addVolumeFromArray(voxels + 20, InputVolume.of(volume).scan().affine, "OWT other case")
         storage = slicer.vtkMRMLVolumeArchetypeStorageNode()
         storage.SetFileName(str(Path(folder, "other.nrrd")))
         assert storage.WriteData(other)
@@ -80,7 +81,7 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
         settle()
         assert np.array_equal(slicer.util.arrayFromVolume(nodes.find("match")), voxels + 20)
         say("The match, and a blend of both")
-        logic.arrange()
+        logic.pictures.arrange()
         logic.similar.forget()
         settings.change(library=library)
         logic.similar.status = ""

@@ -5,23 +5,37 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 
 from OWTSlicerLib import marks
 
-SCAN, BESIDE, BLEND, MATCH = "OWTScan", "OWTBeside", "OWTBlend", "OWTMatch"  # the module's own slice views
+# The module's own slice views
+SCAN = "OWTScan"
+BESIDE = "OWTBeside"
+BLEND = "OWTBlend"
+MATCH = "OWTMatch"
 _LABELS = {SCAN: "Scan", BESIDE: "OWT", BLEND: "Blend", MATCH: "Match"}
 _LAYOUTS = {(SCAN, BESIDE): 7401, (SCAN, BLEND, MATCH): 7402}
 _GROUP = 74  # linking stays within a view group, so the user's views are not linked with these
-_EARLIER, _KEPT_OUT = "OWT.EarlierLayout", "OWT.KeptOut"
+_EARLIER = "OWT.EarlierLayout"
+_KEPT_OUT = "OWT.KeptOut"
+_WITHIN = 0.35  # of a box's depth, from its middle: further out, a slice shows little of a round organ
+_prepared: set[Any] = set()  # scenes
 _spans: dict[Any, tuple[tuple[int, int], float]] = {}  # for each of the module's slice nodes: pixels and millimetres
 
 
 def prepare() -> None:
-    """Register the layouts and start marking views."""
-    if layout := _layout_node():
-        for names, number in _LAYOUTS.items():
-            if not layout.IsLayoutDescription(number):
-                layout.AddLayoutDescription(number, _description(names))
+    """Register the layouts and start marking views.
+
+    The main window makes the layout node and restores the last layout in one go, before modules are set up. So the
+    layouts are registered as that node joins the scene.
+    """
+    scene = slicer.mrmlScene
+    if scene not in _prepared:
+        _prepared.add(scene)
+        scene.AddObserver(scene.NodeAddedEvent, _register)
+        for layout in slicer.util.getNodesByClass("vtkMRMLLayoutNode"):
+            _register(scene, "", layout)
     marks.watch()
 
 
@@ -49,20 +63,25 @@ def show_linked(volumes: dict[str, Any]) -> None:
     """A volume for each of the module's views, the scan's first. They start at the slice that the user was on."""
     if (layout := _layout_node()) is None:
         return
-    prepare()
-    number, earlier = _LAYOUTS[tuple(volumes)], layout.GetViewArrangement()
+    number = _LAYOUTS[tuple(volumes)]
+    earlier = layout.GetViewArrangement()
     if earlier not in _LAYOUTS.values():
         layout.SetAttribute(_EARLIER, str(earlier))
-    layout.SetViewArrangement(number)
+    maximised = layout.GetMaximizedViewNode(0) if layout.GetNumberOfMaximizedViewNodes() else None
+    if not (maximised and maximised.GetLayoutName() == [*volumes][-1]):  # or the user is looking at the result
+        layout.RemoveAllMaximizedViewNodes()
+    slicer.app.layoutManager().setLayout(number)
     _set_background(volumes[SCAN])
     logics = [slicer.app.applicationLogic().GetSliceLogicByLayoutName(name) for name in volumes]
     for logic, volume in zip(logics, volumes.values(), strict=True):
+        logic.GetSliceNode().SetViewGroup(_GROUP)  # loading a scene turns any group but 0 into 1
         composite = logic.GetSliceCompositeNode()
         composite.SetBackgroundVolumeID(volume.GetID())
         composite.SetLinkedControl(True)
         composite.SetHotLinkedControl(True)
     if earlier != number:
-        lead, first = logics[0].GetSliceNode(), slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceNode")
+        lead = logics[0].GetSliceNode()
+        first = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceNode")
         logics[0].FitSliceToAll()
         lead.JumpSliceByOffsetting(*_matrix(first)[:3, 3])
         span = min(lead.GetFieldOfView()[:2])
@@ -78,7 +97,7 @@ def restore() -> None:
     """Leave the module's layouts."""
     layout = _layout_node()
     if layout and layout.GetViewArrangement() in _LAYOUTS.values():
-        layout.SetViewArrangement(int(layout.GetAttribute(_EARLIER) or layout.SlicerLayoutFourUpView))
+        slicer.app.layoutManager().setLayout(int(layout.GetAttribute(_EARLIER) or layout.SlicerLayoutFourUpView))
     _keep_segments_out([])
 
 
@@ -97,7 +116,7 @@ def reach(boxes: Sequence[Sequence[np.ndarray]]) -> None:
     for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         normal, origin = _matrix(node)[:3, 2:].T
         heights = [(box - origin) @ normal for box in boxes]
-        if heights and all(abs(height.mean()) > 0.35 * np.ptp(height) for height in heights):
+        if heights and all(abs(height.mean()) > _WITHIN * np.ptp(height) for height in heights):
             node.JumpSliceByOffsetting(*np.mean(boxes[0], 0))
 
 
@@ -113,7 +132,7 @@ def hold_scale() -> None:
     """
     for node, (size, millimetres) in _spans.items():
         if node.GetDimensions()[:2] == size:
-            _spans[node] = size, min(node.GetFieldOfView()[:2])  # the user may have zoomed
+            _spans[node] = (size, min(node.GetFieldOfView()[:2]))  # the user may have zoomed
         else:
             _set_span(node, millimetres)
 
@@ -121,7 +140,7 @@ def hold_scale() -> None:
 def _set_span(node: Any, millimetres: float) -> None:
     """Show this much across the view's shorter side."""
     size = node.GetDimensions()[:2]
-    _spans[node] = size, millimetres
+    _spans[node] = (size, millimetres)
     node.SetFieldOfView(*(millimetres * side / max(min(size), 1) for side in size), node.GetFieldOfView()[2])
 
 
@@ -142,6 +161,14 @@ def _keep_segments_out(names: list[str]) -> None:
         elif not names and display.GetAttribute(_KEPT_OUT):
             display.RemoveAttribute(_KEPT_OUT)
             display.RemoveAllViewNodeIDs()
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _register(scene: Any, event: str, node: Any) -> None:
+    if node.IsA("vtkMRMLLayoutNode"):
+        for names, number in _LAYOUTS.items():
+            if not node.IsLayoutDescription(number):
+                node.AddLayoutDescription(number, _description(names))
 
 
 def _layout_node() -> Any:

@@ -21,6 +21,7 @@ from Testing.slicer import qt_standin
 qt = qt_standin.install()
 MODULE_FOLDER = Path(os.environ.get("OWT_MODULE_FOLDER") or Path(__file__).resolve().parents[2] / "OWTSlicer")
 VIEW_SIZE = (400, 400)
+FOUR_UP = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
 
 
 class SliceWidget:
@@ -49,7 +50,13 @@ class LayoutManager:
         node = self._logic.GetLayoutNode()
         node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._make_widgets, -1.0)
         scene.AddObserver(scene.EndBatchProcessEvent, self._make_widgets)
-        node.SetViewArrangement(node.SlicerLayoutFourUpView)
+        node.SetViewArrangement(FOUR_UP)
+
+    def setLayout(self, number):
+        node = self._logic.GetLayoutNode()
+        if number != node.GetViewArrangement():
+            node.RemoveAllMaximizedViewNodes()
+            node.SetViewArrangement(number if node.IsLayoutDescription(number) else node.SlicerLayoutConventionalView)
 
     def layoutLogic(self):
         return self._logic
@@ -106,6 +113,22 @@ def attach(logic):
     return logic
 
 
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _add_item(_, event, node):
+    """This and the next: qSlicerSubjectHierarchyPluginLogic.cxx."""
+    if node.IsA("vtkMRMLDisplayableNode") and not node.GetHideFromEditors() and not scene.IsImporting():
+        hierarchy = scene.GetSubjectHierarchyNode()
+        hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_item(_, event, node):
+    if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing():
+        hierarchy = scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False, False)
+
+
 def read_scene(path):
     """File > Add Data on a .mrb, which Slicer unpacks in its cache folder."""
     cache, manager = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
@@ -141,14 +164,15 @@ for name, kind in {
 application_logic.SetColorLogic(slicer.modules.colors.logic())
 slicer.modules.colors.logic().AddDefaultColorNodes()
 link_logic = attach(slicer.vtkMRMLSliceLinkLogic())
-layout_manager, at_startup = LayoutManager(), []
+scene.AddObserver(scene.NodeAddedEvent, _add_item)
+scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_item)
+layout_manager = None
 
 slicer.app = SimpleNamespace(  # qSlicerApplication.h and qSlicerCoreApplication.h
     applicationLogic=lambda: application_logic,
     layoutManager=lambda: layout_manager,
     moduleManager=lambda: SimpleNamespace(module=lambda name: getattr(slicer.modules, name.lower())),
     processEvents=qt.QApplication.processEvents,
-    connect=lambda signal, slot: {"startupCompleted()": at_startup}[signal].append(slot),
 )
 slicer.qSlicerScriptedLoadableModuleWidget = Representation
 bases = sys.modules["slicer.ScriptedLoadableModule"] = types.ModuleType("slicer.ScriptedLoadableModule")
@@ -156,6 +180,7 @@ vars(bases).update({name: value for name, value in globals().items() if name.sta
 
 sys.path.insert(0, str(MODULE_FOLDER))  # qSlicerScriptedLoadableModuleFactory.cxx
 module = import_module("OWTSlicer")
+# qSlicerApplicationHelper.txx: the modules are instantiated, and then the main window restores the last layout.
 description = module.OWTSlicer(SimpleNamespace()).parent
-for slot in at_startup:
-    slot()
+layout_manager = LayoutManager()
+layout_manager.setLayout(int(os.environ.get("OWT_LAST_LAYOUT", FOUR_UP)))

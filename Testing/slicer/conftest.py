@@ -5,7 +5,7 @@ import SimpleITK
 
 from OWTEngine.inference.demo import sample_scan
 from Testing.slicer import qt_standin
-from Testing.slicer.app_standin import layout_manager, scene
+from Testing.slicer.app_standin import FOUR_UP, VIEW_SIZE, application_logic, layout_manager, scene
 from Testing.slicer.user import User
 
 
@@ -31,7 +31,9 @@ def empty_scene(scratch):
     for user in list(User.present):
         user.quit()
     scene.Clear(0)
-    layout_manager.layoutLogic().GetLayoutNode().SetViewArrangement(3)
+    layout_manager.setLayout(FOUR_UP)
+    for logic in application_logic.GetSliceLogics():
+        logic.ResizeSliceNode(*VIEW_SIZE)
     qt_standin.Settings.values.clear()
     errors, qt_standin.slot_errors[:] = list(qt_standin.slot_errors), []
     assert not errors

@@ -123,7 +123,7 @@ def main(folder):
     user.click_row(user.panel.segmenting.table, 0)
     shoot(user, folder / "slicer-segments.png")
 
-    slicer.mrmlScene.RemoveNode(user.logic.segmentation)
+    slicer.mrmlScene.RemoveNode(user.logic.masks.segmentation)
     with tempfile.TemporaryDirectory() as scratch:
         scans, library, searching = Path(scratch, "scans"), Path(scratch, "library"), user.panel.searching
         scans.mkdir()

@@ -103,7 +103,7 @@ def test_a_trained_model_can_be_added_and_is_remembered(user, volume, tmp_path):
     title = inputs.model.currentText
 
     user.choose(inputs.model, "Bundled CT")
-    assert user.logic.model.name == describe("ct").name and shown() is volume
+    assert user.logic.current.model.name == describe("ct").name and shown() is volume
     later = User()
     assert later.panel.inputs.model.findText(title) > 0
 

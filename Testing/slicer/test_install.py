@@ -7,6 +7,7 @@ from importlib import metadata, util
 from pathlib import Path
 from types import SimpleNamespace
 
+import grimp
 import pytest
 
 from Testing.slicer.app_standin import MODULE_FOLDER
@@ -20,9 +21,10 @@ SLICER = """
 import os, sys
 sys.path = [entry for entry in sys.path if not os.path.isdir(os.path.join(entry, "OWTEngine"))]
 from Testing.slicer import app_standin
+assert app_standin.layout_manager.layoutLogic().GetLayoutNode().GetViewArrangement() == 7401
 app_standin.open_module()
 print(sys.modules["OWTEngine"].__file__)
-assert not {"onnxruntime", "cc3d", "isal", "nrrd", "torch"} & set(sys.modules), "the panel needs these to open"
+assert not {"onnxruntime", "cc3d", "isal", "nibabel", "nrrd", "torch"} & set(sys.modules), "needed to open"
 if sys.argv[1:]:
     app_standin.module.OWTSlicerTest().runTest()
     app_standin.slicer.util.getModuleWidget("OWTSlicer").cleanup()
@@ -48,6 +50,7 @@ sys.meta_path.insert(0, Only())
 def run_slicer(folder, module_folder, *arguments):
     (folder / "Testing").symlink_to(ROOT / "Testing")
     environment = os.environ | {"OWT_MODULE_FOLDER": str(module_folder), "PATH": f"{folder}:{os.environ['PATH']}"}
+    environment["OWT_LAST_LAYOUT"] = "7401"  # Slicer was last closed side by side
     done = subprocess.run(
         [sys.executable, "-c", SLICER, *arguments], cwd=folder, env=environment, capture_output=True, text=True
     )
@@ -77,7 +80,7 @@ def test_the_self_test_passes_in_the_installed_extension(tmp_path):
     inside = {*packages.NEEDED, "OWTEngine", "numpy", "scipy", "SimpleITK", "pydicom", "PIL", "typing_extensions"}
     inside |= {"packaging", "google", "flatbuffers", "requests", "_distutils_hack"}
     absent = {name for name in metadata.packages_distributions() if name not in inside | sys.stdlib_module_names}
-    assert {"nibabel", "skimage"} <= absent
+    assert {"highdicom", "skimage"} <= absent
     home.mkdir()
     (home / "sitecustomize.py").write_text(SITE.format(absent=absent, log=str(home / "workers")))
     (home / "PythonSlicer").write_text(LAUNCHER.format(folder=home, python=sys.executable))
@@ -96,6 +99,16 @@ def test_a_checkout_finds_its_engine(tmp_path):
 def test_the_panel_asks_for_the_engines_own_versions():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert set(packages.NEEDED.values()) <= set(declared)
+
+
+def test_the_panel_installs_all_that_the_worker_may_import():
+    graph = grimp.build_graph("OWTEngine", include_external_packages=True, cache_dir=None)
+    for writer in ("OWTEngine.scans.dicom.seg", "OWTEngine.scans.stl"):  # the panel leaves saving to Slicer
+        graph.remove_module(writer)
+    modules = graph.find_upstream_modules("OWTEngine.worker", as_package=True)
+    needed = {name for name in modules if not name.startswith("OWTEngine")} - sys.stdlib_module_names
+    assert "onnxruntime" in needed
+    assert needed <= {*packages.NEEDED, *packages.SLICERS_OWN, "PIL"}
 
 
 def test_one_click_installs_what_is_missing_and_holds_slicers_packages(empty_scene, abdomen, monkeypatch):

@@ -1,16 +1,9 @@
 """Work that is interrupted, and scenes that are saved."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
-import pydicom
 import pytest
 import slicer
 
-from OWTEngine import Scan
-from Testing.scans.dicom_writer import write_series
 from Testing.slicer.app_standin import read_scene, scene
 from Testing.slicer.user import User, cells, mark, names, shown, visible_views
 
@@ -64,7 +57,7 @@ def test_a_worker_that_dies_is_reported_and_restarted(user, volume, scratch):
     assert "stopped unexpectedly" in user.panel.error.text and not list(scratch.iterdir())
     user.view("reconstruction")
     assert not user.panel.error.visible and "liver" in shown().GetName()
-    assert not list(scratch.glob("*/*"))
+    assert not [path for path in scratch.rglob("*") if path.is_file()]
 
     user.logic.jobs.worker.process.kill()  # this time while it is idle
     user.until(lambda: user.panel.error.visible)
@@ -74,46 +67,11 @@ def test_a_worker_that_dies_is_reported_and_restarted(user, volume, scratch):
     assert names(user.segment()) == ["liver", "spleen"]
 
 
-def test_the_worker_cleans_up_when_slicer_is_gone(tmp_path):
-    (folder := tmp_path / "mailbox").mkdir()
-    (folder / "owt-voxels").write_bytes(b"a patient")
-    (folder / "owt-decoding").mkdir()
-    (folder / "owt-decoding/frame.dcm").write_bytes(b"a slice")
-    subprocess.run([sys.executable, "-m", "OWTEngine.worker", folder], input=b"", check=True, timeout=60)
-    assert not folder.exists()
-
-
-def test_compressed_slices_are_decoded_in_the_folder_that_a_kill_clears(user, tmp_path, scratch, monkeypatch):
-    write_series(Scan(np.zeros((4, 8, 8), np.int16), np.eye(4), "CT"), tmp_path / "series")
-    for file in (tmp_path / "series").iterdir():
-        dataset = pydicom.dcmread(file)
-        dataset.compress(pydicom.uid.RLELossless)
-        dataset.save_as(file)
-    (elsewhere := tmp_path / "elsewhere").mkdir()
-    os.utime(elsewhere, (0, 0))
-    monkeypatch.setenv("TMPDIR", str(elsewhere))
-    similar = user.logic.similar
-    similar.use_library(tmp_path / "library")
-    similar.start_indexing(tmp_path / "series")
-    user.wait()
-    assert "blank" in str(similar.failures)  # so its pixels were read
-    assert elsewhere.stat().st_mtime == 0 and not list(scratch.iterdir())
-
-
-def test_a_broken_package_is_named(user, volume, tmp_path, monkeypatch, caplog):
-    (tmp_path / "cc3d.py").write_text("raise ImportError('DLL load failed: cc3d')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
-    for _ in range(2):
-        user.view("reconstruction")
-        assert "does not load (DLL load failed: cc3d)" in user.panel.error.text
-    assert "ImportError" in caplog.text
-
-
 def test_results_stay_with_their_volume(user, abdomen):
     first = user.load(abdomen, "first")
     user.tick("liver")
     ours = user.segment()
-    second = user.add(slicer.util.arrayFromVolume(first)[:9], user.logic.source.affine, "second")
+    second = user.add(slicer.util.arrayFromVolume(first)[:9], user.logic.current.input.scan().affine, "second")
     assert results() == [ours] and not ours.GetDisplayVisibility() and shown() is second
     assert not user.panel.segmenting.table.visible
     theirs = user.segment()
@@ -150,7 +108,7 @@ def test_settings_and_results_survive_saving_and_reloading(user, volume, tmp_pat
 
     later = User()
     later.idle()
-    panel, volume = later.panel, later.logic.volume
+    panel, volume = later.panel, later.logic.current.volume
     assert panel.inputs.volume.currentText == "abdomen" and panel.inputs.volume.count == 1
     assert [name for name, box in panel.groups.boxes.items() if box.checked] == ["liver", "spleen", "background"]
     assert panel.groups.views["side by side"].checked and panel.segmenting.threshold.value == 61

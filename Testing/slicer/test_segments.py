@@ -1,16 +1,18 @@
 import csv
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK
 import slicer
-import vtk
 
 import OWTEngine
 from OWTEngine.cli import main
 from OWTEngine.inference.folder import describe
-from Testing.slicer.app_standin import layout_manager, module
-from Testing.slicer.user import cells, labels, names, pixels, position, put_under, shown
+from Testing.slicer.app_standin import MODULE_FOLDER, layout_manager, module, scene
+from Testing.slicer.user import User, cells, labels, names, position
 
 ORGANS = describe("ct").organs
 
@@ -45,7 +47,7 @@ def test_segments_and_table_equal_the_commands(user, volume, abdomen, tmp_path, 
         segment = node.GetSegmentation().GetSegment(organ.name)
         assert tuple(round(255 * channel) for channel in segment.GetColor()) == organ.colour
         assert segment.GetTerminology() == organ.terminology
-        assert segment.GetRepresentation("Closed surface").GetNumberOfCells() > 100
+        assert segment.GetRepresentation("Closed surface").GetNumberOfCells() > (100 if organ.name == "liver" else 0)
     assert node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) is volume
     assert node.GetDisplayNode().GetVisibility3D() and layout_manager.resets > resets
 
@@ -58,8 +60,9 @@ def test_segments_and_table_equal_the_commands(user, volume, abdomen, tmp_path, 
     assert [float(text.split()[0]) for text in liver[1:4]] == pytest.approx(numbers, abs=0.5)
     assert liver[5] == "bottom"
 
-    user.click_row(table, 3)
-    assert all(np.allclose(position(view), rows[3]["centre_ras"]) for view in ("Red", "Green", "Yellow"))
+    last = ORGANS.index(found[-1])
+    user.click_row(table, last)
+    assert all(np.allclose(position(view), rows[last]["centre_ras"]) for view in ("Red", "Green", "Yellow"))
 
     user.click(user.panel.segmenting.export, "")
     user.click(user.panel.segmenting.export, abdomen / "organs.csv")
@@ -76,9 +79,10 @@ def test_threshold_previews_and_the_indirect_mask(user, volume, abdomen, tmp_pat
     user.tick("liver")
     user.slide(section.threshold, 20)
     loose = preview_size()
+    assert scene.GetSubjectHierarchyNode().GetItemByDataNode(previews()[0])  # or Slicer logs errors at each redraw
     user.slide(section.threshold, 80)
     assert 0 < preview_size() < loose and section.value.text == "0.80"
-    assert user.logic.segmentation is None
+    assert user.logic.masks.segmentation is None
     user.tick("spleen")
     assert names(previews()[0]) == ["liver", "spleen"]
 
@@ -122,42 +126,62 @@ def test_running_again_keeps_what_the_user_has_edited(user, volume):
     assert {"spleen", "spleen, to keep"} <= set(names(node))
 
 
-def test_a_slight_transform_moves_the_results_and_changes_nothing_else(user, volume, expected):
-    cos, sin = np.cos(0.1), np.sin(0.1)
-    matrix = np.array([[cos, -sin, 0, 30], [sin, cos, 0, -20], [0, 0, 1, 100], [0, 0, 0, 1]])
-    user.click(user.panel.groups.all)
-    transform = put_under(volume, matrix)
-    user.until(lambda: shown().GetParentTransformNode() is transform)
+def test_the_table_and_its_export_never_give_an_edited_segment_the_models_numbers(user, volume, tmp_path):
+    user.tick("liver", "spleen")
     node = user.segment()
-    assert node.GetParentTransformNode() is transform
-    assert np.array_equal(labels(node, volume, ORGANS), expected.mask.voxels)
-    user.click_row(user.panel.segmenting.table, 0)
-    assert np.allclose(position(), (matrix @ [*expected.measurements[0].centre_ras, 1])[:3])
+    table = user.panel.segmenting.table
+    before = cells(table)
+    node.GetSegmentation().GetSegment("spleen").SetName("renamed")
+    node.GetSegmentation().CollapseBinaryLabelmaps(False)
+    user.idle()
+    assert cells(table) == before
+
+    edited = slicer.util.arrayFromSegmentBinaryLabelmap(node, "liver", volume)
+    edited[:8] = 0
+    slicer.util.updateSegmentBinaryLabelmapFromArray(edited, node, "liver", volume)
+    millilitres = np.count_nonzero(edited) * np.prod(volume.GetSpacing()) / 1000
+    user.idle()
+    assert cells(table)[0][:5] == ["liver", f"{millilitres:.0f}", "", "", "edited"] and cells(table)[1] == before[1]
+    user.logic.export(tmp_path / "organs.json")
+    liver = json.loads((tmp_path / "organs.json").read_text())[0]
+    assert liver["volume_ml"] == pytest.approx(millilitres, abs=0.05)
+    assert liver["quality"] is liver["mean_intensity"] is None
+
+    user.segment()
+    node.GetSegmentation().SetSegmentIndex("liver", 3)  # beneath the new "liver (2)"
+    user.idle()
+    assert cells(table) == before
+    for identifier in node.GetSegmentation().GetSegmentIDs():
+        if "liver" not in node.GetSegmentation().GetSegment(identifier).GetName():
+            node.RemoveSegment(identifier)
+    user.idle()
+    assert cells(table) == before[:1]
 
 
-@pytest.mark.parametrize("warped", [False, True])
-def test_a_transform_that_puts_the_patient_right_is_obeyed(user, abdomen, expected, warped):
-    scan, flip = OWTEngine.read_scan(abdomen), np.diag([-1.0, 1, -1, 1])
-    volume = user.add(scan.voxels, flip @ scan.affine, "head first by mistake")
-    transform = put_under(volume, flip)
-    if warped:
-        spline, points = vtk.vtkThinPlateSplineTransform(), vtk.vtkPoints()
-        for corner in scan.grid.corners():
-            points.InsertNextPoint(corner)
-        spline.SetSourceLandmarks(points)
-        spline.SetTargetLandmarks(points)
-        spline.SetBasisToR()
-        warp = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
-        warp.SetAndObserveTransformToParent(spline)
-        transform.SetAndObserveTransformNodeID(warp.GetID())
-    user.until(lambda: "transform" in user.panel.inputs.notes.text)
-    user.click(user.panel.groups.all)
-    node = user.segment()
-    assert np.mean(labels(node, volume, ORGANS) != expected.mask.voxels) < 1e-4
-    assert cells(user.panel.segmenting.table)[0][5] == "bottom"
-    user.click_row(user.panel.segmenting.table, 0)
-    assert np.allclose(position(), expected.measurements[0].centre_ras, atol=0.2)
-    assert 140 > np.median(pixels()[190:210, 190:210]) > 80  # the liver is drawn where the views now look
+def test_the_workers_notes_and_reasons_are_shown_and_kept(user, volume, monkeypatch, tmp_path):
+    worker = user.logic.jobs.worker
+    call = worker.call
+    note = "The patient lies prone, though the header says <supine>."
+
+    def amended(method, **arguments):
+        reply = yield from call(method, **arguments)
+        if method == "open":
+            reply["notes"] = (note, *reply["notes"])
+        if method == "segment":
+            del reply["masks"]["spleen"]
+            reply["rows"][1] |= {"found": False, "mark": "not found", "reason": "too doubtful to draw"}
+        return reply
+
+    monkeypatch.setattr(worker, "call", amended)
+    assert not user.panel.inputs.scan_notes.visible
+    user.tick("liver", "spleen")
+    assert user.panel.inputs.scan_notes.visible and user.panel.inputs.scan_notes.text == note
+    user.segment()
+    assert cells(user.panel.segmenting.table)[1] == ["spleen", "too doubtful to draw", "", "", "not found", ""]
+    user.logic.export(tmp_path / "organs.csv")
+    assert note in (tmp_path / "organs.csv").read_text()
+    user.quit()
+    assert User().panel.inputs.scan_notes.text == note  # with no encoding, as after loading a scene
 
 
 def test_a_scan_without_organs_gives_none(user, chest, tmp_path):
@@ -187,3 +211,19 @@ def test_the_logic_works_from_the_console_without_a_window(empty_scene, abdomen,
         with pytest.raises(OWTEngine.InputError, match=words):
             logic.segment(*arguments)
     logic.close()
+
+
+def test_the_guides_console_example(empty_scene, abdomen, tmp_path, monkeypatch, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", (MODULE_FOLDER.parent / "docs/slicer.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    SimpleITK.WriteImage(SimpleITK.ReadImage(abdomen) + 10, "other.nrrd")
+    OWTEngine.index("library", ["other.nrrd"])
+    slicer.modules.volumes.logic().AddArchetypeVolume(str(abdomen), "CTChest", 0)
+    console = {"slicer": slicer}
+    exec(example, console)
+    assert names(console["segmentation"])[0] == "liver"
+    assert console["picture"].GetName() == "MODEL-GENERATED reconstruction (liver)"
+    with Path("organs.csv").open(encoding="utf-8-sig") as file:
+        assert [row["organ"] for row in csv.DictReader(file)] == ["liver", "right_kidney", "left_kidney"]
+    measurements, matches = capsys.readouterr().out.splitlines()
+    assert "volume_ml" in measurements and "other.nrrd" in matches

@@ -8,7 +8,7 @@ import slicer
 import OWTEngine
 from OWTEngine.search.indexing import index
 from OWTEngine.search.library import Library
-from Testing.slicer.app_standin import read_scene, scene
+from Testing.slicer.app_standin import layout_manager, read_scene, scene
 from Testing.slicer.user import cells, mark, pixels, position, shown, visible_views
 
 
@@ -70,7 +70,10 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     assert thumbnail.pixelColor(3, 20).red() == 0 < thumbnail.pixelColor(28, thumbnail.height() // 2).red() < 200
 
     assert not section.weight.enabled
+    layout = layout_manager.layoutLogic().GetLayoutNode()
+    layout.AddMaximizedViewNode(usual[0])
     user.click_row(section.table, 1)
+    assert not layout.GetNumberOfMaximizedViewNodes()
     assert [view.GetLayoutName() for view in visible_views()] == ["OWTScan", "OWTBlend", "OWTMatch"]
     match, centre = shown("OWTMatch"), [0.0] * 3
     assert shown("OWTScan") is volume and "ANOTHER CASE" in mark("OWTMatch") and "MODEL" not in mark("OWTMatch")

@@ -3,6 +3,7 @@ import pytest
 import slicer
 
 import OWTEngine
+from Testing.slicer.app_standin import layout_manager
 from Testing.slicer.user import mark, pixels, position, shown, slice_logic, visible_views
 
 
@@ -72,6 +73,8 @@ def test_the_four_views(user, volume, case):
     assert np.median(slicer.util.arrayFromVolume(shown())[liver]) > 100
 
     user.view("side by side")
+    slice_logic("OWTScan").GetSliceNode().SetViewGroup(1)  # as a scene that was saved with this view alone leaves it
+    user.view("side by side")
     assert [view.GetLayoutName() for view in visible_views()] == ["OWTScan", "OWTBeside", "1"]
     assert shown("OWTScan") is volume and not mark("OWTScan")
     assert "reconstruction" in shown("OWTBeside").GetName() and "MODEL-GENERATED" in mark("OWTBeside")
@@ -82,12 +85,32 @@ def test_the_four_views(user, volume, case):
     left.EndSliceOffsetInteraction()
     assert position("OWTBeside")[2] == pytest.approx(start - 20) and position("Red")[2] == start
     span = min(left.GetSliceNode().GetFieldOfView()[:2])
-    left.ResizeSliceNode(300, 700)
+    left.ResizeSliceNode(300, 701)  # odd, so that the scan's edges fall between pixels
     user.idle()
-    assert left.GetSliceNode().GetFieldOfView()[:2] == pytest.approx((span, span * 7 / 3))
-    assert np.count_nonzero(pixels("OWTScan").any(1)) <= 300  # the whole scan is still in view
+    assert left.GetSliceNode().GetFieldOfView()[:2] == pytest.approx((span, span * 701 / 300))
+    assert np.count_nonzero(pixels("OWTScan").any(1)) == 300  # the whole scan is still in view
 
     user.view("reconstruction")
     assert visible_views() == usual and "reconstruction" in mark()
     user.view("scan")
     assert shown() is volume and not mark()
+
+
+def test_side_by_side_comes_and_goes_while_a_view_is_maximised(user, volume):
+    layout = layout_manager.layoutLogic().GetLayoutNode()
+    usual = visible_views()
+
+    def maximise(name):
+        layout.AddMaximizedViewNode(slice_logic(name).GetSliceNode())
+
+    maximise("Red")
+    user.view("side by side")
+    assert not layout.GetNumberOfMaximizedViewNodes() and len(visible_views()) == 3
+    maximise("OWTScan")
+    user.tick("liver")
+    assert not layout.GetNumberOfMaximizedViewNodes()
+    maximise("OWTBeside")
+    user.tick("spleen")
+    assert layout.GetNumberOfMaximizedViewNodes() == 1  # the result is in sight already
+    user.view("scan")
+    assert not layout.GetNumberOfMaximizedViewNodes() and visible_views() == usual

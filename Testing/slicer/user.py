@@ -29,7 +29,9 @@ class User:
     def display(self, volume):
         slicer.util.setSliceViewerLayers(volume)
         slicer.app.applicationLogic().FitSliceToAll()
-        self.until(lambda: self.logic.volume is volume and self.panel.inputs.volume.currentText == volume.GetName())
+        self.until(
+            lambda: self.logic.current.volume is volume and self.panel.inputs.volume.currentText == volume.GetName()
+        )
         return volume
 
     def click(self, button, answer=None, wait=True):
@@ -44,7 +46,11 @@ class User:
             self.wait()
 
     def tick(self, *names, wait=True):
+        qt.QApplication.processEvents()
         for name in names:
+            for family in self.panel.groups.families.values():
+                if name in family.names and not self.panel.groups.boxes[name].visible:
+                    self.click(family.fold, wait=False)
             self.click(self.panel.groups.boxes[name], wait=wait)
 
     def view(self, name):
@@ -52,8 +58,8 @@ class User:
 
     def segment(self):
         self.click(self.panel.segmenting.segment)
-        assert not self.panel.error.text
-        return self.logic.segmentation
+        assert not self.panel.error.text, self.panel.error.text
+        return self.logic.masks.segmentation
 
     def choose(self, combo, text, wait=True):
         index = combo.findText(text)
@@ -75,7 +81,7 @@ class User:
     def wait(self):
         self.until(lambda: not self.logic.busy)
 
-    def until(self, condition, seconds=180):
+    def until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
         qt.QApplication.processEvents()
         while not condition():

@@ -22,7 +22,16 @@ def label(text: str = "", style: str = "") -> Any:
     """Names of files, notes and models come from users, and must stay text."""
     widget = qt.QLabel()
     widget.setTextFormat(qt.Qt.PlainText)
-    widget.wordWrap, widget.text, widget.styleSheet = True, text, style
+    widget.wordWrap = True
+    widget.text = text
+    widget.styleSheet = style
+    return widget
+
+
+def banner(colour: str) -> Any:
+    """A label for what must not be overlooked, hidden until ``say`` fills it."""
+    widget = label("", f"border: 2px solid {colour}; padding: 4px; font-weight: bold")
+    widget.hide()
     return widget
 
 
@@ -37,7 +46,8 @@ def tooltip(text: str) -> str:
 
 def offer(widget: Any, obstacle: str, purpose: str) -> None:
     """Enable the widget unless there is an obstacle, and let its tooltip say which."""
-    widget.enabled, widget.toolTip = not obstacle, tooltip(obstacle or purpose)
+    widget.enabled = not obstacle
+    widget.toolTip = tooltip(obstacle or purpose)
 
 
 def row(*widgets: Any) -> Any:
@@ -46,6 +56,18 @@ def row(*widgets: Any) -> Any:
 
 def column(*widgets: Any) -> Any:
     return _box(qt.QVBoxLayout, widgets)
+
+
+def grid(*widgets: Any) -> Any:
+    """In two equal columns, line by line."""
+    box = qt.QWidget()
+    layout = qt.QGridLayout(box)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for number, widget in enumerate(widgets):
+        layout.addWidget(widget, number // 2, number % 2)
+    for number in range(2):
+        layout.setColumnStretch(number, 1)
+    return box
 
 
 def _box(kind: Any, widgets: Sequence[Any]) -> Any:
@@ -137,12 +159,16 @@ class Progress:
     """A bar with Cancel, shown while there is work."""
 
     def __init__(self, cancel: Callable[[], object]) -> None:
-        self.text, self.bar, self.cancel = label(), qt.QProgressBar(), button("Cancel", cancel)
-        self.text.wordWrap, self.bar.textVisible = False, False
+        self.text = label()
+        self.text.wordWrap = False
+        self.bar = qt.QProgressBar()
+        self.bar.textVisible = False
+        self.cancel = button("Cancel", cancel)
         self.widget = row(self.text, self.bar, self.cancel)
         self.widget.hide()
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:
         self.widget.setVisible(bool(text))
         self.text.text = f"{text}: {done} of {total}" if total else f"{text}..."
-        self.bar.maximum, self.bar.value = total, done
+        self.bar.maximum = total
+        self.bar.value = done

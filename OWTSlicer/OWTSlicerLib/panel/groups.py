@@ -1,14 +1,16 @@
-"""A checkbox for each token group, and the choice of view."""
+"""A checkbox for each token group, under a heading for each family of organs; and the choice of view."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import qt
 
-from OWTEngine.organs import Organ
+from OWTEngine.organs import FAMILIES, Organ
 from OWTSlicerLib import settings
-from OWTSlicerLib.logic import VIEWS, OWTSlicerLogic
+from OWTSlicerLib.logic import OWTSlicerLogic
 from OWTSlicerLib.panel import controls
+from OWTSlicerLib.pictures import VIEWS
 
 _PURPOSES = (
     "The patient's own image.",
@@ -16,34 +18,78 @@ _PURPOSES = (
     "The scan and the reconstruction, in views that scroll together.",
     "The scan less the reconstruction: what the ticked groups' tokens missed.",
 )
+_INDENT = 20  # pixels, by which organs stand in from their heading
+
+
+class Family:
+    """A checkbox that ticks the whole family, an arrow that folds it, and its organs' checkboxes."""
+
+    def __init__(self, title: str, boxes: dict[Organ, Any], tick: Callable[[Sequence[str], bool], None]) -> None:
+        self.title = title
+        self.names = [organ.name for organ in boxes]
+        self._whole = False
+        self.box = qt.QCheckBox()
+        self.box.styleSheet = "QCheckBox { font-weight: bold }"
+        self.box.connect("clicked()", lambda: tick(self.names, not self._whole))
+        self.fold = qt.QToolButton()
+        self.fold.autoRaise = True
+        self.fold.connect("clicked()", lambda: self.unfold(self._members.isHidden()))
+        unpaired = [box for organ, box in boxes.items() if not organ.facts.pair]
+        paired = [box for organ, box in boxes.items() if organ.facts.pair]  # apart, so that a pair shares a line
+        self._members = controls.column(*(controls.grid(*part) for part in (unpaired, paired) if part))
+        self.heading = controls.row(self.fold, self.box)
+        self.widget = controls.column(self.heading, self._members)
+        self.widget.layout().setSpacing(0)
+
+    def unfold(self, unfolded: bool) -> None:
+        self._members.setVisible(unfolded)
+        self._members.layout().setContentsMargins(0 if self.heading.isHidden() else _INDENT, 0, 0, 0)
+        self.fold.setArrowType(qt.Qt.DownArrow if unfolded else qt.Qt.RightArrow)
+        self.fold.toolTip = "Hide these organs." if unfolded else "Show these organs."
+
+    def refresh(self, ticked: Sequence[str], obstacle: str) -> None:
+        count = len(set(self.names) & set(ticked))
+        self._whole = count == len(self.names)
+        self.box.text = f"{self.title} ({count} of {len(self.names)})"
+        self.box.setCheckState(qt.Qt.Checked if self._whole else qt.Qt.PartiallyChecked if count else qt.Qt.Unchecked)
+        controls.offer(self.box, obstacle, f"Tick or clear: {', '.join(self.names).replace('_', ' ')}.")
 
 
 class Groups:
     def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
-        self._logic, self._act = logic, act
+        self._logic = logic
+        self._act = act
         self._groups: tuple[Organ, ...] = ()
         self.boxes: dict[str, Any] = {}
+        self.families: dict[str, Family] = {}
         self.all = controls.button("All", lambda: act(logic.tick, list(self.boxes)))
         self.none = controls.button("None", lambda: act(logic.tick, []))
+        self._list = qt.QWidget()
+        ticks = qt.QGroupBox("Token groups")
+        self._stack = qt.QVBoxLayout(ticks)
+        self._stack.addWidget(self._list)
+        self._stack.addWidget(controls.row(self.all, self.none))
+
         self.views = {view: qt.QRadioButton(view.capitalize()) for view in VIEWS}
-        ticks, show = qt.QGroupBox("Token groups"), qt.QGroupBox("View")
-        stack, self._grid, choices = qt.QVBoxLayout(ticks), qt.QGridLayout(), qt.QGridLayout(show)
-        stack.addLayout(self._grid)
-        stack.addWidget(controls.row(self.all, self.none))
-        for number, (view, widget) in enumerate(self.views.items()):
-            widget.connect("clicked()", partial(act, logic.set_view, view))
-            choices.addWidget(widget, number // 2, number % 2)
+        for view, widget in self.views.items():
+            widget.connect("clicked()", partial(act, logic.pictures.set_view, view))
+        show = qt.QGroupBox("View")
+        qt.QVBoxLayout(show).addWidget(controls.grid(*self.views.values()))
         self.widget = controls.column(ticks, show)
 
     def refresh(self, obstacle: str) -> None:
-        logic, chosen = self._logic, settings.load()
-        if (groups := logic.model.groups if logic.model else ()) != self._groups:
+        current = self._logic.current
+        chosen = settings.load()
+        if (groups := current.model.groups if current.model else ()) != self._groups:
             self._build(groups)
         for group in groups:
-            box, absent = self.boxes[group.name], logic.found is not None and group.name not in logic.found
-            box.text = group.title.replace("&", "&&") + " (not found)" * absent
+            box = self.boxes[group.name]
+            absent = current.corners is not None and group.name not in current.corners
+            box.text = group.title.replace("&", "&&") + "\n(not found)" * absent
             box.checked = group.name in chosen.ticked
             controls.offer(box, obstacle, "Draw this group" + ", and include it when segmenting." * bool(group.label))
+        for family in self.families.values():
+            family.refresh(chosen.ticked, obstacle)
         controls.offer(self.all, obstacle, "Tick every group.")
         controls.offer(self.none, obstacle, "Clear every tick.")
         for widget, purpose in zip(self.views.values(), _PURPOSES, strict=True):
@@ -51,16 +97,36 @@ class Groups:
         self.views[chosen.view or "scan"].checked = True
 
     def _build(self, groups: tuple[Organ, ...]) -> None:
-        for box in self.boxes.values():
-            self._grid.removeWidget(box)
-            box.hide()
-            box.deleteLater()
-        self._groups, self.boxes = groups, {}
-        for number, group in enumerate([*groups[1:], *groups[:1]]):
-            box = self.boxes[group.name] = qt.QCheckBox()
-            box.setIcon(controls.swatch(group.colour))
-            box.connect("clicked()", self._ticked)
-            self._grid.addWidget(box, number // 2, number % 2)
+        """Only the first family is unfolded, and a lone one needs no heading."""
+        self._groups = groups
+        self.boxes = {group.name: self._box(group) for group in [*groups[1:], *groups[:1]]}
+        self.families = {}
+        for title in FAMILIES:
+            if organs := _in_order([organ for organ in groups[1:] if organ.facts.family == title]):
+                boxes = {organ: self.boxes[organ.name] for organ in organs}
+                self.families[title] = Family(title, boxes, self._tick)
+        for number, family in enumerate(self.families.values()):
+            family.heading.setVisible(len(self.families) > 1)
+            family.unfold(number == 0)
+        self._stack.removeWidget(self._list)
+        self._list.hide()
+        self._list.deleteLater()
+        background = [self.boxes[group.name] for group in groups[:1]]
+        self._list = controls.column(*(family.widget for family in self.families.values()), *background)
+        self._stack.insertWidget(0, self._list)
 
-    def _ticked(self) -> None:
-        self._act(self._logic.tick, [name for name, box in self.boxes.items() if box.checked])
+    def _box(self, group: Organ) -> Any:
+        box = qt.QCheckBox()
+        box.setIcon(controls.swatch(group.colour))
+        box.connect("clicked()", lambda: self._tick([group.name], box.checked))
+        return box
+
+    def _tick(self, names: Sequence[str], ticked: bool) -> None:
+        now = {name: box.checked for name, box in self.boxes.items()} | dict.fromkeys(names, ticked)
+        self._act(self._logic.tick, [name for name in now if now[name]])
+
+
+def _in_order(organs: list[Organ]) -> list[Organ]:
+    """The model's order, but with a part straight after its organ."""
+    labels = {organ.name: organ.label for organ in organs}
+    return sorted(organs, key=lambda organ: (labels.get(organ.facts.part_of or "", organ.label), organ.label))

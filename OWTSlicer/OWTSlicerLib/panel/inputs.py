@@ -10,7 +10,7 @@ from OWTEngine.inference.folder import bundled_names
 from OWTSlicerLib import settings
 from OWTSlicerLib.logic import OWTSlicerLogic
 from OWTSlicerLib.panel import controls
-from OWTSlicerLib.source import scans
+from OWTSlicerLib.volumes import scans
 
 _ADDED = "OWTSlicer/ModelFolders"
 
@@ -24,27 +24,33 @@ class Inputs:
         self.model = controls.combo(lambda index: act(logic.set_model, self._models[index]))
         self.add = controls.button("Add...", lambda: act(self._add))
         self.add.toolTip = "Add the folder of a model that you have trained."
+        self.scan_notes = controls.banner("#e8a317")
         self.notes = controls.label()
         self.widget = qt.QWidget()
         layout = qt.QFormLayout(self.widget)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addRow("Input volume:", self.volume)
         layout.addRow("Model:", controls.row(self.model, self.add))
+        layout.addRow(self.scan_notes)
         layout.addRow(self.notes)
 
     def refresh(self) -> None:
-        logic, chosen, self._volumes = self._logic, settings.load().model, scans()
-        index = self._volumes.index(logic.volume) if logic.volume in self._volumes else -1
+        current = self._logic.current
+        chosen = settings.load().model
+        self._volumes = scans()
+        index = self._volumes.index(current.volume) if current.volume in self._volumes else -1
         controls.fill(self.volume, [node.GetName() for node in self._volumes], index)
         obstacle = "" if self._volumes else "Load a CT or an MRI first."
         controls.offer(self.volume, obstacle, "The CT or MRI to work on. It is never altered.")
         if chosen not in self._models:
             self._models.append(chosen)
-        used = f": {logic.model.name} ({logic.model.modality})" if logic.model and not chosen else ""
+        used = f": {current.model.name} ({current.model.modality})" if current.model and not chosen else ""
         texts = [f"By modality{used}", *map(_title, self._models[1:])]
         controls.fill(self.model, texts, self._models.index(chosen))
-        self.model.toolTip = controls.tooltip(str(logic.model.folder) if logic.model else "The model to use.")
-        controls.say(self.notes, logic.problem or " ".join(logic.notes))
+        self.model.toolTip = controls.tooltip(str(current.model.folder) if current.model else "The model to use.")
+        controls.say(self.notes, current.problem or " ".join(current.model_notes))
+        saved = [note for row in self._logic.measurements for note in row.get("notes", ())]  # a loaded scene's
+        controls.say(self.scan_notes, "\n".join(dict.fromkeys([*current.scan_notes, *saved])))
 
     def _add(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.add, "The folder of a trained model"):

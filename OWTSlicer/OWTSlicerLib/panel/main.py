@@ -8,16 +8,19 @@ import qt
 import slicer
 
 from OWTEngine.errors import InputError
-from OWTSlicerLib import packages, views
+from OWTSlicerLib import packages, segments, views
 from OWTSlicerLib.logic import OWTSlicerLogic
 from OWTSlicerLib.panel import controls
 from OWTSlicerLib.panel.groups import Groups
 from OWTSlicerLib.panel.inputs import Inputs
 from OWTSlicerLib.panel.searching import Searching
 from OWTSlicerLib.panel.segmenting import Segmenting
-from OWTSlicerLib.source import is_scan, scans
+from OWTSlicerLib.volumes import is_scan, scans
 
-_QUICK_MS, _SLOW_MS, _IDLE_MS = 3, 15, 200  # between polls; during slow work the engine needs the processor
+_QUICK_MS = 3  # between polls, while an answer is about to come
+_SLOW_MS = 15  # during slow work, when the engine needs the processor
+_IDLE_MS = 200
+_REFRESH_S = 0.1  # between refreshes of the widgets during work
 _PATIENCE_S = 0.25  # quicker work shows no progress, so that the panel does not jump at every tick
 
 
@@ -36,8 +39,7 @@ class Panel:
         self.searching = Searching(logic, self._act)
         self.progress = controls.Progress(lambda: self._act(logic.cancel))
         self.report = controls.label()
-        self.error = controls.label("", "border-left: 4px solid #d9412f; padding: 4px; font-weight: bold")
-        self.error.hide()
+        self.error = controls.banner("#d9412f")
 
         self.widget = controls.column(
             self.notice,
@@ -64,14 +66,14 @@ class Panel:
 
     def exit(self) -> None:
         self._entered = False
-        self.logic.end_preview()
+        segments.end_preview()
 
     def close(self) -> None:
         self._timer.stop()
 
     def _act(self, action: Callable[..., object], *arguments: Any) -> None:
         controls.say(self.error, "")
-        self.logic.report = ""
+        self.logic.jobs.report = ""
         self._attempt(action, *arguments)
         self._attempt(self.logic.poll)
         self._attempt(self._refresh)
@@ -81,38 +83,41 @@ class Panel:
             action(*arguments)
         except InputError as error:
             controls.say(self.error, str(error))
-            self._failed_on = self.logic.volume
+            self._failed_on = self.logic.current.volume
 
     def _poll(self) -> None:
         if slicer.mrmlScene.IsBatchProcessing():
             return
-        if self._failed_on is not self.logic.volume:
+        if self._failed_on is not self.logic.current.volume:
             controls.say(self.error, "")
         if self._entered or self.logic.jobs.names:
             self._attempt(self._follow_screen)
         self._attempt(self.logic.poll)
-        if not self.logic.jobs.names or time.monotonic() - self._refreshed > 0.1:
+        if not self.logic.jobs.names or time.monotonic() - self._refreshed > _REFRESH_S:
             self._attempt(self._refresh)
 
     def _follow_screen(self) -> None:
         """Ticks must never put one patient's organs in place of another's scan that the user has just opened."""
         if is_scan(shown := views.on_screen()):
             self.logic.select(shown, show=False)
-        elif self.logic.volume is None and len(volumes := scans()) == 1:
+        elif self.logic.current.volume is None and len(volumes := scans()) == 1:
             self.logic.select(volumes[0], show=False)
 
     def _refresh(self) -> None:
-        logic, self._refreshed = self.logic, time.monotonic()
+        logic = self.logic
+        self._refreshed = time.monotonic()
         working = bool(logic.jobs.names)
         slow = working and self._refreshed - logic.jobs.since > _PATIENCE_S
         if self._timer.interval != (interval := _SLOW_MS if slow else _QUICK_MS if working else _IDLE_MS):
             self._timer.start(interval)
+        if not (self._entered or self.widget.visible):  # Segment Editor's strokes need not wait for our table
+            return
         self.progress.show((logic.jobs.doing or "Working") if slow else "")
         self.install.setVisible(bool(self._missing))
         self.install.toolTip = controls.tooltip(f"{', '.join(self._missing)}. Slicer's own packages stay as they are.")
-        controls.say(self.report, logic.report)
+        controls.say(self.report, logic.jobs.report)
         lacking = "Install the missing packages first." if self._missing else ""
-        obstacle = lacking or ("" if logic.model else logic.problem or "Choose an input volume first.")
+        obstacle = lacking or ("" if logic.current.model else logic.current.problem or "Choose an input volume first.")
         self.inputs.refresh()
         self.groups.refresh(obstacle)
         self.segmenting.refresh(obstacle)

@@ -13,24 +13,28 @@ from OWTSlicerLib.panel import controls
 
 _LAST = "OWTSlicer/Library"
 _THUMBNAIL = 64
-_LISTED_FAILURES = 5
+_LISTED = 5  # failures, and notes
+_GENERATED = "This case's scan has moved or changed, so its organs are drawn from the stored tokens."
 
 
 class Searching:
     def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
-        self._logic, similar = logic, logic.similar
+        self._logic = logic
+        similar = logic.similar
         self._matches: list[dict[str, Any]] | None = None
-        self._last, self._picked = str(qt.QSettings().value(_LAST) or ""), ""
+        self._last = str(qt.QSettings().value(_LAST) or "")
+        self._picked = ""
         self.library = qt.QLineEdit()
-        self.library.readOnly, self.library.placeholderText = True, "No library"
+        self.library.readOnly = True
+        self.library.placeholderText = "No library"
         self.choose = controls.button("Choose...", lambda: act(self._choose))
         self.add = controls.button("Add scans...", lambda: act(self._add))
         self.progress = controls.Progress(lambda: act(similar.cancel_indexing))
         self.find = controls.button("Find similar", lambda: act(similar.start_search))
         self.status = controls.label()
         self.table = controls.table(["", "Case", "Distance", "mL", "Note"], lambda row: act(similar.open_match, row))
-        self.weight = controls.slider(0, 100, lambda value: act(similar.set_weight, value / 100))
-        self.close = controls.button("Close match", lambda: act(logic.arrange))
+        self.weight = controls.slider(0, 100, lambda value: act(logic.match.set_weight, value / 100))
+        self.close = controls.button("Close match", lambda: act(logic.pictures.arrange))
 
         self.widget = ctk.ctkCollapsibleButton()
         self.widget.text = "Similar cases"
@@ -41,7 +45,9 @@ class Searching:
         layout.addWidget(controls.row(qt.QLabel("Blend: scan"), self.weight, qt.QLabel("match"), self.close))
 
     def refresh(self, lacking: str, obstacle: str) -> None:
-        logic, similar, library = self._logic, self._logic.similar, self._library()
+        logic = self._logic
+        similar = logic.similar
+        library = self._library()
         if self.library.text != Path(library).name:
             self.library.text = Path(library).name
         self.library.toolTip = controls.tooltip(library or "A library holds the tokens of your cases.")
@@ -49,16 +55,18 @@ class Searching:
         unchosen = "" if library else "Choose a library first."
         controls.offer(self.choose, lacking or indexing, "Open a library, or start one in an empty folder.")
         controls.offer(self.add, lacking or unchosen or indexing, "Add a folder of NIfTI, NRRD or DICOM scans.")
-        obstacle = obstacle or unchosen or ("" if logic.organs else "Tick at least one organ.")
+        obstacle = obstacle or unchosen or ("" if logic.current.organs else "Tick at least one organ.")
         controls.offer(self.find, obstacle, "List the cases whose ticked organs look most like this scan's.")
         self.progress.show(similar.indexing.doing, *similar.indexing.worker.progress)
-        reasons = list(similar.failures.values())
-        controls.say(self.status, "\n".join([similar.status, *reasons[:_LISTED_FAILURES]]).strip())
+        status = _GENERATED if logic.match.generated else similar.status
+        controls.say(
+            self.status, "\n".join([status, *_first(list(similar.failures.values())), *_first(similar.notes)]).strip()
+        )
         self.status.toolTip = "".join(controls.tooltip(path) for path in list(similar.failures)[:50])
         if similar.matches != self._matches:
             self._list(similar.matches)
-        closed = "" if similar.opened else "Click a match first."
-        controls.move(self.weight, round(100 * similar.weight))
+        closed = "" if logic.match.opened else "Click a match first."
+        controls.move(self.weight, round(100 * logic.match.weight))
         controls.offer(self.weight, closed, "Mix this scan's organ with the match's.")
         controls.offer(self.close, closed, "Return to the earlier views.")
 
@@ -67,7 +75,8 @@ class Searching:
         chosen = settings.load().library
         if chosen and chosen == self._picked:
             qt.QSettings().setValue(_LAST, chosen)
-            self._last, self._picked = chosen, ""
+            self._last = chosen
+            self._picked = ""
         if self._last and not chosen:
             settings.change(library=self._last)
         return chosen or self._last
@@ -92,6 +101,10 @@ class Searching:
     def _add(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.add, "A folder of scans to add"):
             self._logic.similar.start_indexing(folder)
+
+
+def _first(sentences: list[str]) -> list[str]:
+    return sentences if len(sentences) <= _LISTED else [*sentences[:_LISTED], f"And {len(sentences) - _LISTED} more."]
 
 
 def _cells(match: dict[str, Any]) -> list[str]:

@@ -1,0 +1,107 @@
+"""The scan that the user is working on: its volume, its model, the ticked groups, and its tokens in the worker."""
+
+from typing import Any
+
+from OWTEngine.errors import InputError
+from OWTEngine.inference.folder import Description, describe
+from OWTEngine.organs import Organ
+from OWTEngine.scans.modality import guess_modality
+from OWTSlicerLib import settings
+from OWTSlicerLib.client import Steps
+from OWTSlicerLib.jobs import Jobs
+from OWTSlicerLib.volumes import InputVolume, is_scan
+
+
+class CurrentScan:
+    def __init__(self, jobs: Jobs) -> None:
+        self.jobs = jobs
+        self.input: InputVolume | None = None
+        self.model: Description | None = None
+        self.problem = ""  # why there is no model for the volume
+        self.corners: dict[str, Any] | None = None  # of each group that the scan has; None until it is encoded
+        self._encoding_notes: list[str] = []
+        self._model_setting: str | None = None  # the one that self.model came from
+        self._holder: object = None  # the process that has the tokens
+
+    @property
+    def volume(self) -> Any:
+        node = settings.parameter_node().GetNodeReference("scan")
+        return node if is_scan(node) else None
+
+    @property
+    def ticked(self) -> list[Organ]:
+        names = settings.load().ticked
+        return [group for group in self.model.groups if group.name in names] if self.model else []
+
+    @property
+    def organs(self) -> list[Organ]:
+        """The ticked groups without the background."""
+        return [group for group in self.ticked if group.label]
+
+    @property
+    def scan_notes(self) -> list[str]:
+        """What the user should know about this scan, such as a header that its anatomy contradicts."""
+        if not (self.input and self.model):
+            return []
+        return [note for note in (*self.input.notes, *self._encoding_notes) if note != self.model.notice]
+
+    @property
+    def model_notes(self) -> list[str]:
+        if self.model is None:
+            return []
+        unmeasured = ", ".join(organ.title for organ in self.model.organs if organ.name in self.model.unmeasured)
+        notes = [self.model.notice, unmeasured and f"This model's accuracy has not been measured for: {unmeasured}."]
+        return list(filter(None, notes))
+
+    def require_model(self) -> Description:
+        if self.model is None:
+            raise InputError(self.problem or "Choose an input volume.")
+        return self.model
+
+    def update(self) -> bool:
+        """Catch up with the scene. If the scan or the model is now another, stop the work on it and return true."""
+        volume = InputVolume.of(self.volume) if self.volume else None
+        model_setting = settings.load().model
+        if volume == self.input and model_setting == self._model_setting:
+            return False
+        if self.input and (self.jobs.names or volume is None):
+            self.jobs.stop()
+        self.input = volume
+        self._model_setting = model_setting
+        self.model = self.corners = None
+        self.problem = ""
+        self._encoding_notes = []
+        try:
+            self.model = describe(model_setting or guess_modality(volume.unwarped).lower()) if volume else None
+        except InputError as error:
+            self.problem = str(error)
+        return True
+
+    def forget(self) -> None:
+        """End the worker, and let the next ``update`` start afresh."""
+        self.jobs.stop()
+        self.input = self._model_setting = None
+
+    def encoded(self) -> Steps[InputVolume]:
+        """The first step of any job that needs the tokens."""
+        model = self.require_model()
+        volume = self.input
+        worker = self.jobs.worker
+        assert volume
+        if self.corners is None or self._holder is not worker.process:
+            self.jobs.doing = "Encoding the scan"
+            self.corners = None
+            scan = volume.scan()
+            yield from worker.send(scan.voxels)
+            reply = yield from worker.call(
+                "open",
+                shape=scan.voxels.shape,
+                dtype=scan.voxels.dtype.name,
+                affine=scan.affine.tolist(),
+                modality=scan.modality,
+                model=str(model.folder.resolve()),
+            )
+            self.corners = reply["corners"]
+            self._encoding_notes = list(reply["notes"])
+            self._holder = worker.process
+        return volume
