@@ -15,6 +15,7 @@ NOT_HOUNSFIELD = {
     "0 to 1": lambda hu: (hu - hu.min()) / np.ptp(hu),
     "window to 255": lambda hu: ((hu + 160).clip(0, 400) * 255 / 400).astype(np.uint8),
     "range to 255": lambda hu: (hu.clip(-1000, 3500) + 1000) * 255 / 4500,
+    "window to signed bytes": lambda hu: np.rint((hu + 160).clip(0, 400) * 255 / 400 - 128),
     "stored values": lambda hu: hu.clip(-1024) + 1024,
     "z-scores": lambda hu: (hu - hu.mean()) / hu.std(),
 }
