@@ -62,7 +62,7 @@ def _may_be_hounsfield(sample: np.ndarray) -> bool:
     padded_mr = len(values) > _MOST_LABELS and -1 < values[1] < 10  # it starts at zero, but for one value
     if padded_mr or (values[0], values[-1]) == (-128, 127):  # or was rescaled to signed bytes
         return False
-    return _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= np.mean(sample > 300)
+    return _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= float(np.mean(sample > 300))
 
 
 def _has_air_and_water(sample: np.ndarray) -> bool:

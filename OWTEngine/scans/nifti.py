@@ -15,7 +15,7 @@ from nibabel.volumeutils import array_from_file
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
-from OWTEngine.scans.placement import Forms
+from OWTEngine.scans.forms import Forms
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.stored import Stored, reading
 from OWTEngine.scans.values import rescale

@@ -11,7 +11,8 @@ from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
 from OWTEngine.organs import Organ
 from OWTEngine.scans.formats import MASK_DESCRIPTION, NIFTI, PICTURE_DESCRIPTION, extension
-from OWTEngine.scans.placement import is_sheared, slicer_affine
+from OWTEngine.scans.forms import is_sheared
+from OWTEngine.scans.placement import slicer_affine
 from OWTEngine.scans.scan import Grid, Scan
 
 _VOLUMES = (".nii.gz", ".nii", ".nrrd", ".mha")
