@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,7 +58,7 @@ def segment(arguments: Namespace) -> int:
     """Write organ masks and print each organ's volume."""
     from OWTEngine.inference import api
     from OWTEngine.scans.formats import extension
-    from OWTEngine.scans.write import EXTENSIONS, check_output
+    from OWTEngine.scans.write import EXTENSIONS, check_output, format_notes
     from OWTEngine.studies.tables import TABLES, made_by, write_measurements
 
     output = arguments.output
@@ -75,6 +75,7 @@ def segment(arguments: Namespace) -> int:
     with replacing([output], arguments.overwrite):
         case = _open(scans[0], arguments, background=arguments.mask != "direct")
         result = api.segment(case, arguments.organs, mask=arguments.mask, threshold=arguments.threshold)
+        result = replace(result, notes=(*result.notes, *format_notes(result.mask.grid, output)))
         organs = [asdict(row) for row in result.measurements]
         if output.suffix.lower() in TABLES:
             origin = made_by(case.model.description, arguments.mask, arguments.threshold)
@@ -115,13 +116,14 @@ def _segment_many(arguments: Namespace) -> int:
 def reconstruct(arguments: Namespace) -> None:
     """Write the picture that the chosen token groups draw."""
     from OWTEngine.inference import api
-    from OWTEngine.scans.write import check_output, write_picture
+    from OWTEngine.scans.write import check_output, format_notes, write_picture
 
     check_output(arguments.output, [arguments.scan], "picture")
     with replacing([arguments.output], arguments.overwrite):
         case = _open(arguments.scan, arguments)
         write_picture(api.reconstruct(case, arguments.organs), arguments.output)
     _print_summary(case, arguments.output)
+    print_notes(format_notes(case.tokens.scan_grid, arguments.output))
 
 
 def encode(arguments: Namespace) -> None:

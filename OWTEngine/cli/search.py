@@ -160,7 +160,7 @@ def search(arguments: Namespace) -> None:
 
 def blend(arguments: Namespace) -> None:
     """Write a mix of two cases' organs."""
-    from OWTEngine.scans.write import check_output, write_picture
+    from OWTEngine.scans.write import check_output, format_notes, write_picture
     from OWTEngine.search import blending
 
     scans = [arguments.first, arguments.second]
@@ -171,6 +171,7 @@ def blend(arguments: Namespace) -> None:
         )
         write_picture(picture, arguments.output)
     print(f"Wrote {arguments.output}")
+    print_notes(format_notes(picture.grid, arguments.output))
 
 
 def _map(arguments: Namespace) -> None:

@@ -19,7 +19,7 @@ from OWTEngine.scans.find import Source, find_scans
 from OWTEngine.scans.identity import conceal, content_digest, file_stamp, stamp
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.write import EXTENSIONS
+from OWTEngine.scans.write import EXTENSIONS, format_notes
 from OWTEngine.studies.naming import Naming
 from OWTEngine.studies.records import Record, mask_records
 from OWTEngine.studies.tables import SHORT_ID, made_by, write_measurements
@@ -162,7 +162,8 @@ class _Run:
 
     def _save(self, source: Source, record: Record, result: Segmentation) -> None:
         with listing_failure(self.batch.failures, source.title):
-            facts = self._settings.made_by[result.model] | {"notes": " ".join(result.notes)}
+            notes = (*result.notes, *format_notes(result.mask.grid, record.path))
+            facts = self._settings.made_by[result.model] | {"notes": " ".join(notes)}
             record.rows = [{"scan": record.name} | asdict(row) | facts for row in result.measurements]
             record.settings = self._settings.digest
             record.write(result.save, self._overwrite)

@@ -187,6 +187,16 @@ def test_no_scan_ends_a_batch(patients, run, out, monkeypatch, step, error):
     assert (list(batch.failures), batch.segmented, list(table(out))) == ([str(patients[0])], 2, ["p1", "p2"])
 
 
+@pytest.mark.parametrize(("extension", "noted"), [(".nii.gz", True), (".nrrd", False)])
+def test_a_format_that_may_lose_a_tilt_gets_a_note_alone_and_in_a_batch(run, tmp_path, capsys, extension, noted):
+    scan = phantom()[0]
+    scan.affine[1, 2] = 1.5
+    path = save(scan, tmp_path / "tilted.nii")
+    main(["segment", str(path), "--model", str(MODEL), "-o", str(tmp_path / f"mask{extension}"), "--json"])
+    notes = [" ".join(json.loads(capsys.readouterr().out)["notes"]), run(path, extension=extension).rows[0]["notes"]]
+    assert ["ITK drops it" in text for text in notes] == [noted, noted]
+
+
 def test_a_record_of_version_1_is_matched_by_its_rows(tmp_path):
     """Neither the place and date that it holds, nor the lack of them, decides."""
     stored = copy_stored(tmp_path / "stored")
