@@ -36,7 +36,7 @@ class Cases:
         other = self._library.open(number)
         self._blend = Blend(query, other, organs)
         picture = other.scan or other.picture(other.groups, other.tokens.grid)
-        with self._mailbox.open_voxels("wb") as file:
+        with self._mailbox.write_voxels() as file:
             picture.voxels.tofile(file)
         return {
             "shape": picture.voxels.shape,

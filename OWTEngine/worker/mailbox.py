@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from io import BufferedReader, BufferedWriter
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 Reply = dict[str, Any]
@@ -45,9 +46,12 @@ class Mailbox:
             return pickle.loads(self._file("progress", number).read_bytes())
         return None
 
-    def open_voxels(self, mode: Literal["rb", "wb"]) -> BinaryIO:
-        """One whole scan, raw. The request or reply that goes with it has its shape and type."""
-        return _patiently(lambda: self._voxels.open(mode))
+    def write_voxels(self) -> BufferedWriter:
+        """The file for one whole scan, raw. The request or reply that goes with it has its shape and type."""
+        return _patiently(lambda: self._voxels.open("wb"))
+
+    def read_voxels(self) -> BufferedReader:
+        return _patiently(lambda: self._voxels.open("rb"))
 
     def delete_voxels(self) -> None:
         _patiently(self._voxels.unlink)

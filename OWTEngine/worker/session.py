@@ -37,7 +37,7 @@ class Session:
         self, shape: list[int], dtype: str, affine: list[list[float]], modality: str | None, model: str | None
     ) -> Reply:
         """Encode the voxels in the mailbox. The reply has the corners of each group that was found."""
-        with self._mailbox.open_voxels("rb") as file:
+        with self._mailbox.read_voxels() as file:
             stored = np.fromfile(file, dtype).reshape(shape)
         self._mailbox.delete_voxels()
         scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), np.array(affine), modality)

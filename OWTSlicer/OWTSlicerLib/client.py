@@ -61,7 +61,7 @@ class Worker:
 
     def send(self, voxels: np.ndarray) -> Steps[None]:
         """Leave a scan for the next request to pick up."""
-        with self._start().open_voxels("wb") as file:
+        with self._start().write_voxels() as file:
             for slab in _slabs(voxels):
                 file.write(slab.data)
                 yield
@@ -69,7 +69,7 @@ class Worker:
     def receive(self, voxels: np.ndarray) -> Steps[None]:
         """Fill ``voxels`` with the scan that the last request left."""
         mailbox = self._start()
-        with mailbox.open_voxels("rb") as file:
+        with mailbox.read_voxels() as file:
             for slab in _slabs(voxels):
                 file.readinto(slab.data)
                 yield

@@ -67,11 +67,13 @@ class Masks:
     def follow(self, volume: InputVolume) -> None:
         """Move the volume's segments with it to another transform, or hide them if they no longer fit it."""
         now = (volume.content, volume.parent)
-        content, parent = self._last_seen.get(volume.node.GetID(), now)
+        before = self._last_seen.get(volume.node.GetID())
         self._last_seen[volume.node.GetID()] = now
-        if (content, parent) == now or (node := self.segmentation) is None:
+        if before == now or (node := self.segmentation) is None:
             return
-        if content != volume.content:
+        content, parent = before or now
+        # Segments beneath the warp, as a saved scene may hold, were made from the distorted scan.
+        if content != volume.content or (volume.warp and node.GetTransformNodeID()):
             segments.release(volume.node)
             self._current.jobs.report = "The scan has changed, so its earlier segments are hidden. Segment it again."
         elif node.GetTransformNodeID() == parent:

@@ -7,7 +7,7 @@ import vtk
 
 import OWTEngine
 from Testing.slicer.app_standin import scene
-from Testing.slicer.user import cells, labels, pixels, position, put_under, shown
+from Testing.slicer.user import User, cells, labels, pixels, position, put_under, shown
 
 FLIP = np.diag([-1.0, 1, -1, 1])
 
@@ -59,7 +59,8 @@ def load_uneven(user, scan, kept):
 
 
 def test_a_slight_transform_moves_the_results_and_changes_nothing_else(user, volume, expected):
-    cos, sin = np.cos(0.1), np.sin(0.1)
+    cos = np.cos(0.1)
+    sin = np.sin(0.1)
     matrix = np.array([[cos, -sin, 0, 30], [sin, cos, 0, -20], [0, 0, 1, 100], [0, 0, 0, 1]])
     node = segment(user)
     transform = put_under(volume, matrix)
@@ -83,16 +84,21 @@ def test_a_slight_scaling_changes_the_volumes_and_says_so(user, volume, expected
     assert liver["mark"] != "edited"
 
 
-def test_a_transform_that_puts_the_patient_right_is_obeyed(user, abdomen, expected):
+@pytest.mark.parametrize("matrix", [FLIP, np.eye(4)[[1, 0, 2, 3]]], ids=["upside down", "turned and mirrored"])
+def test_a_transform_that_puts_the_patient_right_is_obeyed(user, abdomen, expected, matrix):
     scan = OWTEngine.read_scan(abdomen)
-    volume = user.add(scan.voxels, FLIP @ scan.affine, "head first by mistake")
-    put_under(volume, FLIP)
+    volume = user.add(scan.voxels, matrix @ scan.affine)
+    put_under(volume, matrix)
     user.until(lambda: "transform" in user.panel.inputs.scan_notes.text)
     assert np.array_equal(labels(segment(user), volume, expected.organs), expected.mask.voxels)
     assert cells(user.panel.segmenting.table)[0][5] == "bottom"
     user.click_row(user.panel.segmenting.table, 0)
     assert np.allclose(position(), expected.measurements[0].centre_ras, atol=0.2)
     assert 140 > np.median(pixels()[190:210, 190:210]) > 80  # the liver is drawn where the views now look
+    user.slide(user.panel.segmenting.threshold, 51)
+    (preview,) = [node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if node.GetHideFromEditors()]
+    outlined = slicer.util.arrayFromSegmentBinaryLabelmap(preview, "liver", volume) > 0
+    assert np.mean(expected.mask.voxels[outlined] == 1) > 0.9
 
 
 def test_an_unevenly_spaced_series_gives_its_true_volumes(user, chest, tmp_path):
@@ -115,11 +121,22 @@ def test_an_unevenly_spaced_series_gives_its_true_volumes(user, chest, tmp_path)
     assert not node.GetDisplayVisibility() and not user.logic.measurements
 
 
+def test_a_loaded_scene_shows_no_numbers_of_a_distorted_scan(user, volume):
+    node = segment(user)
+    user.quit()
+    warp = scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    warp.SetAndObserveTransformToParent(vtk.vtkThinPlateSplineTransform())
+    for part in (volume, node):
+        part.SetAndObserveTransformNodeID(warp.GetID())
+    assert not User().logic.measurements and not node.GetDisplayVisibility()
+
+
 def test_a_warp_from_a_registration_above_a_matrix(user, abdomen, expected):
     """Registrations give the mapping from the parent, so that Slicer must invert it."""
     scan = OWTEngine.read_scan(abdomen)
     volume = user.add(scan.voxels, FLIP @ scan.affine)
-    sources, targets = vtk.vtkPoints(), vtk.vtkPoints()
+    sources = vtk.vtkPoints()
+    targets = vtk.vtkPoints()
     corners = scan.grid.corners()
     for corner in corners:
         sources.InsertNextPoint(corner)

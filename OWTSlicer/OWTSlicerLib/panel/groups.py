@@ -33,10 +33,10 @@ class Family:
         self.box.connect("clicked()", lambda: tick(self.names, not self._whole))
         self.fold = qt.QToolButton()
         self.fold.autoRaise = True
-        self.fold.connect("clicked()", lambda: self.unfold(self._members.isHidden()))
         unpaired = [box for organ, box in boxes.items() if not organ.facts.pair]
         paired = [box for organ, box in boxes.items() if organ.facts.pair]  # apart, so that a pair shares a line
         self._members = controls.column(*(controls.grid(*part) for part in (unpaired, paired) if part))
+        self.fold.connect("clicked()", lambda: self.unfold(self._members.isHidden()))
         self.heading = controls.row(self.fold, self.box)
         self.widget = controls.column(self.heading, self._members)
         self.widget.layout().setSpacing(0)
