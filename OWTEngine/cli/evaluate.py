@@ -3,14 +3,16 @@
 from argparse import SUPPRESS, Namespace
 from pathlib import Path
 
-from OWTEngine.cli.options import Commands, add_command
+from OWTEngine.cli.options import Commands, add_command, add_overwrite
 from OWTEngine.cli.printing import print_notes
+from OWTEngine.files import replacing
 
 _OPTIONS = ("window", "tolerance", "lpips_slices", "lpips_weights")  # left to the function's defaults unless given
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, evaluate)
+    add_overwrite(parser)
     parser.argument_default = SUPPRESS
     parser.add_argument("models", nargs="+", metavar="MODEL", help="ct, mr, a model folder or a training run")
     parser.add_argument("data", type=Path, metavar="DATA", help="a folder of labelled scans")
@@ -27,11 +29,13 @@ def add_commands(commands: Commands) -> None:
 def evaluate(arguments: Namespace) -> None:
     """Score models on labelled scans, and write a report that compares them."""
     from OWTEngine.evaluation import run
+    from OWTEngine.evaluation.report import FILES
     from OWTEngine.evaluation.targets import parse_numbering
 
     labels = parse_numbering(arguments.labels) if arguments.labels else None
     options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
-    report = run.evaluate(arguments.models, arguments.data, arguments.output, labels, **options)
+    with replacing([arguments.output / name for name in FILES], arguments.overwrite):
+        report = run.evaluate(arguments.models, arguments.data, arguments.output, labels, **options)
     for model in report["models"]:
         organs = [f"{name} {100 * row['dice']:.1f}" for name, row in model["organs"].items() if "dice" in row]
         facts = [f"Dice {100 * model['mean']['dice']:.1f} ({', '.join(organs)})"] if organs else []

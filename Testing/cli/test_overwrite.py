@@ -46,6 +46,13 @@ def test_demo_writes_nothing_if_one_file_is_the_users():
     assert [path.read_text() for path in Path("owt-demo").iterdir()] == ["drawn"]
 
 
+def test_evaluate_keeps_an_edited_table():
+    arguments = ["evaluate", "model", "query", "-o", "report", "--lpips-slices", "0"]
+    assert [main(arguments), main(arguments)] == [0, 0]
+    Path("report/summary.csv").write_text("mine")
+    assert (main(arguments), Path("report/summary.csv").read_text()) == (2, "mine")
+
+
 def test_an_input_is_not_replaced_even_when_asked():
     assert main(["segment", "archive/usual.nii.gz", "-o", "archive/usual.nii.gz", "--overwrite"]) == 2
 
