@@ -35,9 +35,14 @@ def check_size(shape: tuple[int, ...], path: Path) -> None:
 
 def check_grid(grid: Grid, path: Path) -> None:
     """Refuse what cannot be a volume of a patient."""
-    check_size(grid.shape, path)
     if min(grid.shape) == 1:
         raise flat(path)
+    check_extent(grid, path)
+
+
+def check_extent(grid: Grid, path: Path) -> None:
+    """Refuse a size or spacing that no patient has, or that would need too much memory. One slice passes."""
+    check_size(grid.shape, path)
     if not np.isfinite(grid.affine).all():
         raise InputError(f"{path} has no usable orientation or spacing: they are not numbers. {REPAIR}")
     spacing = grid.spacing
