@@ -185,7 +185,7 @@ def _read_contents(case: LabelledScan, wanted: list[int], expected: str | None) 
         identity = voxels.tobytes()
     else:
         scan = read_scan(case.image)
-        labels = read_labels(case, scan.grid)
+        labels = read_labels(case, scan)
         modality = guess_modality(scan, expected)
         identity = _profiles(scan.voxels)
     values = labels.values() if labels.values else [value for value in wanted if labels.mask([value]).any()]

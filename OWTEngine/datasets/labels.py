@@ -11,6 +11,7 @@ from OWTEngine.datasets.layouts import LabelledScan, mask_files
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
 from OWTEngine.scans.formats import extension
+from OWTEngine.scans.placement import lay_on
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan
@@ -28,8 +29,8 @@ class Labels:
     values: Callable[[], list[int]] | None = None  # all that a label map holds, but for 0
 
 
-def read_labels(case: LabelledScan, grid: Grid) -> Labels:
-    """The labels of a volume that lies on ``grid``."""
+def read_labels(case: LabelledScan, scan: Scan) -> Labels:
+    """The labels of a case whose image is ``scan``."""
     if case.is_label_map:
         label = read_scan(case.label)
         if label.voxels.dtype.kind == "f" and np.abs(label.voxels - label.voxels.round()).max() > _FRACTION:
@@ -37,30 +38,30 @@ def read_labels(case: LabelledScan, grid: Grid) -> Labels:
                 f"{case.label.name} holds fractions. Resample labels with nearest-neighbour interpolation."
             )
         voxels = label.voxels.round() if label.voxels.dtype.kind == "f" else label.voxels
-        place = _placer(label.grid, grid, case.label)
-        own = label.grid if place is np.asarray else grid
+        place = _placer(label.grid, scan, case.label)
+        own = lay_on(label.grid, scan) if place is np.asarray else scan.grid
         return Labels(own, lambda values: place(np.isin(voxels, values)), lambda: _values(voxels))
     if case.label.is_dir():
         files = mask_files(case.label)
 
         def read(name: str) -> np.ndarray:
             mask = read_scan(files[name])
-            return _placer(mask.grid, grid, files[name])(mask.voxels > 0.5)
+            return _placer(mask.grid, scan, files[name])(mask.voxels > 0.5)
     else:
         cropped, segments = read_segments(case.label)
-        place = _placer(cropped, grid, case.label, whole=False)
+        place = _placer(cropped, scan, case.label, whole=False)
 
         def read(name: str) -> np.ndarray:
             return place(segments[name])
 
     def union(values: Sequence[int]) -> np.ndarray:
-        inside = np.zeros(grid.shape, bool)
+        inside = np.zeros(scan.grid.shape, bool)
         for name, own in (case.organs or {}).items():
             if own[0] in values:
                 inside |= read(name)
         return inside
 
-    return Labels(grid, union)
+    return Labels(scan.grid, union)
 
 
 def read_picture(case: LabelledScan, field: Sequence[int] | None = None) -> tuple[np.ndarray, Labels]:
@@ -99,8 +100,10 @@ def _values(voxels: np.ndarray) -> list[int]:
     return sorted({int(value) for plane in voxels for value in np.unique(plane[plane != 0])})
 
 
-def _placer(own: Grid, image: Grid, path: Path, whole: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+def _placer(saved: Grid, scan: Scan, path: Path, whole: bool = True) -> Callable[[np.ndarray], np.ndarray]:
     """How to lay a mask on the image. It must have the image's voxels, in any axis order; if ``whole``, all of them."""
+    image = scan.grid
+    own = lay_on(saved, scan)
     mapping = np.linalg.solve(image.affine, own.affine)
     exact = Grid(own.shape, image.affine @ mapping.round())
     steps = np.abs(mapping[:3, :3].round())

@@ -56,7 +56,7 @@ def open_subject(
         body = np.ones(labels.grid.shape, bool)
         return Subject(case, None, 255 * image, labels, COLOUR_WINDOW, body, resized(labels.grid, FIELD[1:]))
     scan = read_scan(case.image)
-    labels = read_labels(case, scan.grid)
+    labels = read_labels(case, scan)
     if window is None:
         lows, highs = zip(*(framing.window or prepare(scan, framing)[1] for framing in framings), strict=True)
         window = float(max(lows)), float(min(highs))

@@ -78,7 +78,7 @@ def _store(case: LabelledScan, preset: Preset, folder: Path) -> Path:
 
 def _volume(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
     scan = read_scan(case.image)
-    labels = read_labels(case, scan.grid)
+    labels = read_labels(case, scan)
     modality = guess_modality(scan, preset.modality) if preset.augmentation.from_ct else preset.modality
     image, _ = prepare(
         scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import nibabel
 import nrrd
@@ -10,16 +11,20 @@ from OWTEngine.datasets.labels import read_labels, read_picture
 from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.datasets.names import match, tidy
 from OWTEngine.errors import InputError
+from OWTEngine.organs import Organ
 from OWTEngine.scans.read import read_scan
+from OWTEngine.scans.write import write_mask
 from OWTEngine.training.cases import organs_of
 from Testing.datasets.data_sets import save, write_nnunet, write_totalsegmentator
 from Testing.phantoms import phantom, write_phantoms
+from Testing.scans.samples import AXIAL, noise
+from Testing.scans.test_placement import MIRRORED, SHIFTED, write_scan
 
 WANTED = {"liver": [1], "right_kidney": [2], "left_kidney": [3]}
 
 
 def masks(case, wanted=WANTED):
-    labels = read_labels(case, read_scan(case.image).grid)
+    labels = read_labels(case, read_scan(case.image))
     return {name: labels.mask(values) for name, values in match(wanted, case.organs).items()}
 
 
@@ -223,3 +228,17 @@ def test_totalsegmentators_test_cases_are_kept_from_training(tmp_path):
     meta.write_text("image_id,split\ns0000,train\ns0001,test\n")
     with pytest.raises(InputError, match="semicolons"):
         find_cases(tmp_path)
+
+
+@pytest.mark.parametrize("sform", [SHIFTED, MIRRORED], ids=["shifted", "mirrored"])
+@pytest.mark.parametrize("drawn_in", ["nibabel", "ITK", "Slicer"])
+def test_labels_fit_a_scan_that_programs_place_differently(tmp_path, sform, drawn_in):
+    scan = read_scan(write_scan(tmp_path / "a_image.nii", sform, 2, 1))
+    mask = replace(scan, voxels=np.uint8(scan.voxels > 0))
+    if drawn_in == "Slicer":
+        write_mask(mask, tmp_path / "a_label.seg.nrrd", [Organ("liver", 1)])
+    else:
+        save(replace(mask, affine=sform if drawn_in == "nibabel" else AXIAL), tmp_path / "a_label.nii")
+    (case,) = find_cases(tmp_path)
+    assert np.array_equal(masks(case)["liver"], noise().voxels > 0)
+    assert read_labels(case, scan).grid.matches(scan.grid)
