@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -10,11 +11,14 @@ from OWTEngine.scans.stored import Stored
 NIFTI = (".nii.gz", ".nii", ".nii.bz2", ".hdr", ".hdr.gz")
 NRRD = (".nrrd", ".nhdr")
 VOLUMES = (*NIFTI, *NRRD, ".mha", ".mhd")
-_ARCHIVES = (".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".iso", ".dcm.gz", ".dcm.bz2", ".ima.gz")
+_IMAGE_FILES = (".img", ".img.gz")
+# An archive, or one compressed file whose name is that of a scan or of a DICOM slice: "IM0001.gz", "1.2.840.gz".
+_PACKED = r"\.(7z|rar|tar|tgz|tbz2?|txz|zipx|iso)$|(^[^.]*|\.(\d+|tar|zip|dcm|ima|nii|nrrd|mha))\.(gz|bz2|xz|zst)$"
 _OTHER_VOLUMES = (".mgz", ".mgh", ".mnc", ".mnc.gz", ".par", ".gipl", ".gipl.gz", ".vti", ".mrb", ".brik", ".brik.gz")
 # The header of each result holds one of these.
 MASK_DESCRIPTION = "OWT model-generated organ mask"
 PICTURE_DESCRIPTION = "OWT model-generated reconstruction, not an acquired image; not for diagnosis"
+RESULTS = (MASK_DESCRIPTION, PICTURE_DESCRIPTION)
 
 
 def extension(path: Path, known: Iterable[str] = VOLUMES) -> str | None:
@@ -24,7 +28,9 @@ def extension(path: Path, known: Iterable[str] = VOLUMES) -> str | None:
 
 def header_of(path: Path) -> Path:
     """The .hdr beside an .img, or else the file itself."""
-    return path.with_suffix(".hdr") if path.suffix == ".img" and path.with_suffix(".hdr").is_file() else path
+    stem = path.name[: -len(extension(path, _IMAGE_FILES) or "")]
+    headers = [path.with_name(stem + ending) for ending in (".hdr", ".hdr.gz", ".HDR") if stem]
+    return next(filter(Path.is_file, headers), path)
 
 
 def open_volume(path: Path) -> Stored:
@@ -38,13 +44,28 @@ def open_volume(path: Path) -> Stored:
     return open_nrrd(path) if extension(path, NRRD) else open_metaimage(path)
 
 
+def import_nibabel_alone() -> None:
+    """Without pydicom, which nibabel takes for header extensions that we never read, and which triples the time.
+
+    For a command's own process, before it starts a thread: a program may want those extensions, or pydicom meanwhile.
+    """
+    if "pydicom" not in sys.modules:
+        sys.modules["pydicom"] = None  # type: ignore[assignment]
+        try:
+            import nibabel  # noqa: F401
+        finally:
+            del sys.modules["pydicom"]
+
+
 def unread_reason(path: Path) -> str | None:
     """Why a file cannot be read though its name promises a scan. None if it promises none."""
     name = path.name.lower()
-    if extension(path, _ARCHIVES):
+    if re.search(_PACKED, name):
         return f"{path} is packed in a way that cannot be read. Unpack it first."
     if extension(path, _OTHER_VOLUMES):
         return f"{path} is in a format that cannot be read. Convert it to NIfTI or NRRD, for example with 3D Slicer."
+    if extension(path, _IMAGE_FILES) and header_of(path) == path:
+        return f"{path} has no .hdr file beside it. Copy the two files together."
     if re.search(r"\.(nii|nrrd|mha|zip)\b.*\.(gz|zst|part|crdownload|download)$", name):
         return f"{path} looks like an unfinished or renamed download. Download it again, or correct its extension."
     return None

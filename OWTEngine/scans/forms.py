@@ -1,9 +1,11 @@
 """A NIfTI header can place its scan in two ways, the sform and the qform, and programs choose differently."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+_SCANNER = 1  # the code of a form that the scanner gave; the others come from a registration
 _ORTHOGONAL = 1e-4  # ITK takes no sform whose axes are further from right angles
 _ROUNDING = 2e-3  # millimetres a voxel, and ten times that for the origin: a qform is stored less exactly
 
@@ -15,12 +17,13 @@ class Forms:
     sform: np.ndarray | None
     qform: np.ndarray | None
     spacing: np.ndarray  # the header's own, along (i, j, k)
-    sform_is_scanners: bool  # and not the outcome of a registration
+    header: Any  # nibabel's
 
     @property
     def in_slicer(self) -> np.ndarray | None:
         """Where ITK, and so Slicer, puts the scan (SetImageIOOrientationFromNIfTI). None if it refuses the file."""
-        if self.sform is None or is_sheared(self.sform) or not (self.qform is None or self.sform_is_scanners):
+        registered = self.header["sform_code"] != _SCANNER
+        if self.sform is None or is_sheared(self.sform) or (registered and self.qform is not None):
             return self.qform
         return self.sform * [*np.where(self.spacing > 0, self.spacing, 1) / _lengths(self.sform), 1]
 

@@ -6,7 +6,7 @@ ITK makes up a missing orientation or spacing, and overlooks some damage to the 
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +21,10 @@ from OWTEngine.scans.stored import LPS, Stored, affine_from, reading
 _HEADER_BYTES = 2**20  # a segmentation's header has about 500 for each segment
 _CHUNK_BYTES = 2**20
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "microns": 0.001}
-_ANATOMICAL = r"(?i)(right.?anterior|left.?anterior|left.?posterior).?superior|ras|las|lps"
-_SIGNS_LEFT_BY_ITK = {"right-anterior-superior-time": (-1, -1, 1), "left-anterior-superior-time": (1, -1, 1)}
+_SIGNS_TO_LPS = {"ras|right.?ant": (-1, -1, 1), "las|left.?ant": (1, -1, 1), "lps|left.?post": (1, 1, 1)}
+_DOMAINS = {"domain", "space", "time", "???", "none"}  # the kinds of a NRRD's axis for which ITK demands a direction
+_META_END = rb"(?m)^[ \t]*ElementDataFile.*\n"
+_TRUE = ("T", "t", "1")
 _NOT_TEXT = re.compile("[\ud800-\udfff]")  # what Python makes of bytes that are not UTF-8
 
 
@@ -32,41 +34,42 @@ def open_nrrd(path: Path) -> Stored:
         raise InputError(f"{path} is not a NRRD file, or its header is damaged. Copy or export it again.")
 
     def stated(name: str) -> str:
-        return _value(header, rf"(?i:{name}): ")
+        return _value(header, rf"(?i:{name.replace(' ', ' ?')}): ")
 
-    def load() -> SimpleITK.Image | np.ndarray:
-        encoding = stated("encoding").lower()
-        if encoding.startswith("bz"):  # which ITK is built without
-            return _with_pynrrd(path)
-        if encoding.startswith("gz") and data_file and not stated("line ?skip").strip("0"):
-            _inflated_size(data_file, len(header) if data_file == path else 0)
+    def load() -> SimpleITK.Image:
+        if encoding.startswith("gz") and data_file and not stated("line skip").strip("0"):
+            _inflate(data_file, len(header) if data_file == path else 0)
         return reader.Execute()
 
-    data_file = _data_file(path, stated("data ?file"))
-    reader = _reader(path, "NrrdImageIO")
-    # ITK names no space in a 4D file, and means LPS.
-    anatomical = re.match(_ANATOMICAL, stated("space")) or stated("space dimension") == "4"
-    if not anatomical or not stated("space directions"):
-        raise limits.unoriented(path)
+    encoding = stated("encoding").lower()
+    data_file = _data_file(path, stated("data file"))
+    space = stated("space").lower() or ("lps" if stated("space dimension") == "4" else "")  # ITK names none in 4D
+    signs = next((signs for name, signs in _SIGNS_TO_LPS.items() if re.match(name, space)), None)
+    if signs is None or not stated("space directions"):
+        raise limits.flat(path) if stated("dimension") == "2" else limits.unoriented(path)
     unit = _MILLIMETRES.get(stated("space units").partition(" ")[0].strip('"'), 1.0)
-    space = reader.GetMetaData("NRRD_space") if reader.HasMetaDataKey("NRRD_space") else ""
-    to_lps = unit * np.array(_SIGNS_LEFT_BY_ITK.get(space, (1, 1, 1)))
+    if encoding.startswith("bz") or ("none" in stated("space directions") and set(stated("kinds").split()) <= _DOMAINS):
+        return _with_pynrrd(path, data_file or path, unit * np.array(signs))
+    reader = _reader(path, "NrrdImageIO")
+    to_lps = unit * np.array(signs if space.endswith(("t", "time")) else 1)  # ITK turns a space without time itself
     return _stored(reader, load, data_file or path, to_lps, listed="list" in stated("kinds"))
 
 
 def open_metaimage(path: Path) -> Stored:
-    header = _header(path, rb"ElementDataFile.*\n")
+    header = _header(path, _META_END)
 
     def stated(name: str) -> str:
         return _value(header, rf"[ \t]*(?:{name})[ \t]*[=:]")
 
-    def load() -> SimpleITK.Image:
+    def load() -> SimpleITK.Image | np.ndarray:
         if data_file and not stated("HeaderSize").strip("0") and not stated("BinaryData").startswith(("F", "f", "0")):
             start = len(header) if data_file == path else 0
-            packed = stated("CompressedData").startswith(("T", "t", "1"))
-            size = _inflated_size(data_file, start) if packed else data_file.stat().st_size - start
-            voxel = SimpleITK.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents())
-            if size < math.prod(reader.GetSize()) * SimpleITK.GetArrayViewFromImage(voxel).nbytes:
+            voxel = SimpleITK.GetArrayFromImage(SimpleITK.Image([1, 1], reader.GetPixelID(), channels))
+            size = math.prod(reader.GetSize()) * voxel.nbytes
+            if stated("CompressedData").startswith(_TRUE):  # ITK returns noise if CompressedDataSize is absent or wrong
+                order = ">" if stated("(?:BinaryData|Element)ByteOrderMSB").startswith(_TRUE) else "<"
+                return np.frombuffer(_inflate(data_file, start, size), voxel.dtype.newbyteorder(order))
+            if data_file.stat().st_size - start < size:
                 raise EOFError
         return reader.Execute()
 
@@ -74,6 +77,7 @@ def open_metaimage(path: Path) -> Stored:
         raise limits.damaged(path)
     data_file = _data_file(path, "" if name.upper() == "LOCAL" else name)
     reader = _reader(path, "MetaImageIO")
+    channels = reader.GetNumberOfComponents()
     if not stated("TransformMatrix|Rotation|Orientation"):
         raise limits.unoriented(path)
     if not stated("ElementSpacing|ElementSize"):
@@ -153,38 +157,48 @@ def _stored(
         with reading(data_file):
             whole = loaded()
             voxels = whole if isinstance(whole, np.ndarray) else SimpleITK.GetArrayViewFromImage(whole)
-            if isinstance(whole, np.ndarray) and voxels.shape == (frames, *grid.shape):
-                yield from voxels[frame]
-            else:
-                yield from voxels.reshape(-1, *grid.shape, channels)[frame // channels, ..., frame % channels]
+            yield from voxels.reshape(-1, *grid.shape, channels)[frame // channels, ..., frame % channels]
 
     coloured = not listed and channels in (3, 4) and reader.GetPixelID() == SimpleITK.sitkVectorUInt8
     description = fields.get("NRRD_content") or fields.get("Description", "")
     return Stored(grid, planes, data_file, frames, coloured, description, fields)
 
 
-def _with_pynrrd(path: Path) -> np.ndarray:
+def _with_pynrrd(path: Path, data_file: Path, to_lps: np.ndarray) -> Stored:
+    """What ITK cannot read: bzip2, and frames along an axis that is not marked as a list or a vector."""
     import nrrd
 
-    try:
-        return nrrd.read(str(path), index_order="C")[0]
-    except nrrd.NRRDError as error:
-        raise limits.damaged(path) from error
+    def planes(frame: int) -> Iterator[np.ndarray]:
+        limits.check_size((frames, *grid.shape), path)  # all frames are read at once
+        with reading(data_file, nrrd.NRRDError):
+            yield from np.moveaxis(loaded()[0], spatial, (-1, -2, -3)).reshape(-1, *grid.shape)[frame]
+
+    loaded = cache(partial(nrrd.read, str(path)))
+    with reading(path, nrrd.NRRDError):
+        header = nrrd.read_header(str(path))
+        steps = np.nan_to_num(header["space directions"])[:, :3]
+        spatial = np.flatnonzero(steps.any(axis=1))
+        affine = affine_from(to_lps * steps[spatial], to_lps * header.get("space origin", np.zeros(3))[:3])
+        grid = Grid(tuple(header["sizes"][spatial[::-1]].tolist()), LPS @ affine)
+        frames = math.prod(np.delete(header["sizes"], spatial).tolist())
+    return Stored(grid, planes, data_file, frames, description=header.get("content", ""), fields=header)
 
 
-def _inflated_size(path: Path, start: int) -> int:
-    """Raises unless the deflated data reaches its checksum, and matches it."""
+def _inflate(path: Path, start: int, kept: int = 0) -> bytearray:
+    """The first ``kept`` bytes. Raises unless the deflated data has that many, reaches its checksum and matches it."""
     inflater = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS)  # gzip or zlib
-    size = 0
+    data = bytearray()
     with path.open("rb") as file:
         file.seek(start)
         while not inflater.eof:
             packed = inflater.unconsumed_tail or file.read(_CHUNK_BYTES)
             inflated = inflater.decompress(packed, _CHUNK_BYTES)
             if not packed and not inflated:
-                raise EOFError
-            size += len(inflated)
-    return size
+                break
+            data += inflated[: kept - len(data)]
+    if not inflater.eof or len(data) < kept:
+        raise EOFError
+    return data
 
 
 def _write(scan: Scan, path: Path, ending: str, fields: Mapping[str, str]) -> None:
@@ -199,7 +213,7 @@ def _write(scan: Scan, path: Path, ending: str, fields: Mapping[str, str]) -> No
     plain = path.with_suffix(ending)  # ITK knows extensions in lower case only
     try:
         SimpleITK.WriteImage(image, _name(plain), useCompression=True, compressionLevel=1)
-        _inflated_size(plain, len(_header(plain, rb"\n\n|ElementDataFile.*\n")))  # ITK may not notice a full disk
+        _inflate(plain, len(_header(plain, _META_END + rb"|\n\n")))  # ITK may not notice a full disk
     except (RuntimeError, EOFError, InputError) as error:
         raise OSError("ITK could not write it whole") from error
     plain.replace(path)

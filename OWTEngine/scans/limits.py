@@ -65,8 +65,6 @@ def check_extent(grid: Grid, path: Path) -> None:
 
 def check_frame(frame: int | None, count: int, path: Path) -> int:
     """The frame to read, out of ``count``."""
-    if count < 1:
-        raise damaged(path)
     if frame is None and count > 1:
         raise InputError(f"{path} is 4D, with {count} frames. Choose one with --frame, from 0 to {count - 1}.")
     if frame is not None and not 0 <= frame < count:

@@ -2,6 +2,7 @@
 
 import bz2
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,7 +12,6 @@ from typing import Any
 import nibabel
 import numpy as np
 from isal import igzip
-from nibabel.volumeutils import array_from_file
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
@@ -21,10 +21,9 @@ from OWTEngine.scans.stored import Stored, reading
 from OWTEngine.scans.values import rescale
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by unit code: metres, micrometres
-_PLACING_FIELDS = (
-    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z", "pixdim"),
-    *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
-)
+_QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
+_QFORM = ("qform_code", *_QUATERNION, "qoffset_x", "qoffset_y", "qoffset_z", "pixdim")
+_PLACING_FIELDS = (*_QFORM, "sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units")
 
 
 def open_nifti(path: Path) -> Stored:
@@ -42,20 +41,24 @@ def open_nifti(path: Path) -> Stored:
         forms = _forms(header, path)
         data_file = path if header["magic"].item() == header.single_magic else _image_file(path)
         if data_file == path and header.get_data_offset() < header.sizeof_hdr:
-            raise limits.damaged(path)
+            header.set_data_offset(header.single_vox_offset)  # as the standard says
         return Stored(
             Grid((depth, rows, columns), forms.chosen),
             partial(_planes, header, data_file),
             data_file,
-            frames=times * math.prod(channels),
+            frames=math.prod(max(size, 1) for size in (times, *channels)),
             coloured=dtype == np.uint8 and channels[0] in (3, 4),
             description=header["descrip"].item().decode("latin-1"),
             notes=forms.notes,
         )
 
 
-def read_forms(path: Path) -> Forms:
-    return _forms(_read_header(path), path)
+def source_forms(scan: Scan) -> Forms | None:
+    """Those of the NIfTI file that a scan or its result came from, if it still lies as that file does."""
+    with suppress(InputError, IndexError):  # the source is gone, or is no NIfTI file
+        forms = _forms(_read_header(scan.sources[0]), scan.sources[0])
+        return forms if np.array_equal(forms.chosen, scan.affine) else None
+    return None
 
 
 def write_nifti(scan: Scan, path: Path, description: str) -> None:
@@ -66,13 +69,9 @@ def write_nifti(scan: Scan, path: Path, description: str) -> None:
     header.set_sform(scan.affine, "scanner")
     header.set_qform(_without_shear(scan.affine), "scanner")  # ITK refuses a sheared sform that stands alone
     # Programs choose differently between sform and qform. With its source's pair, a result lies on it in all.
-    for source in scan.sources[:1]:
-        with suppress(InputError):  # the source is no NIfTI file, or is gone
-            original = _read_header(source)
-            forms = _forms(original, source)
-            if np.array_equal(forms.chosen, scan.affine) and forms.in_slicer is not None:
-                for name in _PLACING_FIELDS:
-                    header[name] = original[name]
+    if (forms := source_forms(scan)) and forms.in_slicer is not None:
+        for name in _PLACING_FIELDS:
+            header[name] = forms.header[name]
     with path.open("wb") as file:
         compress = path.suffix.lower() == ".gz"
         with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) if compress else file as stream:
@@ -95,6 +94,9 @@ def _read_header(path: Path) -> Any:
             header = kind(start[: kind.sizeof_hdr], check=False)
             header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
             header["pixdim"][1:] = np.abs(header["pixdim"][1:])
+            length = max(1, math.hypot(*(header[name] for name in _QUATERNION)))  # rounding may take it past 1
+            for name in _QUATERNION:
+                header[name] = header[name] / length
             return header
     if nibabel.AnalyzeHeader.may_contain_header(start):
         raise limits.unoriented(path)
@@ -102,9 +104,8 @@ def _read_header(path: Path) -> Any:
 
 
 def _image_file(header_file: Path) -> Path:
-    """The .img of a .hdr."""
-    stem = header_file.name[: header_file.name.lower().rindex(".hdr")]
-    names = [header_file.with_name(stem + ending) for ending in (".img", ".img.gz", ".IMG")]
+    """The .img of a .hdr. Any other file holds its own voxels."""
+    names = [Path(re.sub(r"(?i)\.hdr(\.gz)?$", ending, str(header_file))) for ending in (".img", ".img.gz", ".IMG")]
     return next(filter(Path.exists, names), names[0])
 
 
@@ -120,19 +121,20 @@ def _forms(header: Any, path: Path) -> Forms:
     if not found:
         raise limits.unoriented(path)
     spacing = unit * header["pixdim"][1:4].astype(float)
-    return Forms(found.get("sform"), found.get("qform"), spacing, sform_is_scanners=header["sform_code"] == 1)
+    return Forms(found.get("sform"), found.get("qform"), spacing, header)
 
 
 def _planes(header: Any, path: Path, frame: int) -> Iterator[np.ndarray]:
     """Plane by plane, so that the scan is never held in its stored type."""
     columns, rows, depth = header.get_data_shape()[:3]
     dtype = header.get_data_dtype()
+    size = rows * columns * dtype.itemsize
     slope = float(header["scl_slope"])
     intercept = float(np.nan_to_num(header["scl_inter"], posinf=0, neginf=0))
     with reading(path), _open(path) as file:
-        for k in range(frame * depth, (frame + 1) * depth):
-            offset = header.get_data_offset() + k * rows * columns * dtype.itemsize
-            plane = array_from_file((rows, columns), dtype, file, offset, "C", mmap=False)
+        file.seek(header.get_data_offset() + frame * depth * size)
+        for _ in range(depth):
+            plane = np.frombuffer(file.read(size), dtype).reshape(rows, columns)
             yield rescale(plane, slope, intercept) if slope and math.isfinite(slope) else plane
         while file.read(2**16):  # to the checksum
             pass

@@ -1,10 +1,7 @@
 """Keep masks on their NIfTI scan, where programs put that scan in different places."""
 
-from contextlib import suppress
-
 import numpy as np
 
-from OWTEngine.errors import InputError
 from OWTEngine.scans.formats import NIFTI, extension
 from OWTEngine.scans.forms import Forms, agree
 from OWTEngine.scans.scan import Grid, Scan
@@ -32,10 +29,8 @@ def lay_on(grid: Grid, scan: Scan) -> Grid:
 
 
 def _source_forms(scan: Scan) -> Forms | None:
-    if scan.sources and extension(scan.sources[0], NIFTI):
-        from OWTEngine.scans.nifti import read_forms
+    if not scan.sources or not extension(scan.sources[0], NIFTI):
+        return None
+    from OWTEngine.scans.nifti import source_forms
 
-        with suppress(InputError):  # the file is gone
-            forms = read_forms(scan.sources[0])
-            return forms if np.array_equal(forms.chosen, scan.affine) else None
-    return None
+    return source_forms(scan)

@@ -1,17 +1,20 @@
 """A NIfTI, NRRD or MetaImage file whose header has been read, and whose voxels have not."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from isal import igzip_lib
+from isal.igzip_lib import IsalError
 
 from OWTEngine.scans import limits
 from OWTEngine.scans.scan import Grid
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # takes RAS to LPS, and back
+_DAMAGE: tuple[Any, ...] = (EOFError, ValueError, LookupError, OverflowError, RuntimeError, zlib.error, IsalError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +30,13 @@ class Stored:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn what a library raises on a bad file into the user's error."""
+def reading(path: Path, *more: type[Exception]) -> Iterator[None]:
+    """Turn what a library raises on a bad file into the user's error. ``more`` are that library's own kinds."""
     try:
         yield
     except OSError as error:
         raise (limits.unreadable(path, error) if error.filename else limits.damaged(path)) from error
-    except (EOFError, ValueError, LookupError, OverflowError, RuntimeError, igzip_lib.IsalError) as error:  # type: ignore[misc]
+    except (*_DAMAGE, *more) as error:
         raise limits.damaged(path) from error
 
 

@@ -36,6 +36,7 @@ NRRD_LAYOUTS = {
     "two gzip members": ({"encoding": "gzip"}, gzip.compress(RAW[:500]) + gzip.compress(RAW[500:])),
     "keys named like fields": ({"space:=outer\ntype:=CT\ndata file:=none\nsizes:=big\ncontent": "a"}, RAW),
     "blanks in vectors": ({"space directions": "( 0.8, 0, 0 ) (0, 0.9, 0)  (0, 0, 2.5)"}, RAW),
+    "a field's other spelling": ({"space directions": "", "spacedirections": NRRD["space directions"]}, RAW),
     "RAS": ({"space": "RAS", **RAS}, RAW),
     "a list of files": ({"data file": "LIST\n" + "\n".join(f"s{k:02}.raw" for k in range(8))}, None),
     "a pattern of files": ({"data file": "s%02d.raw 0 7 1"}, None),
@@ -57,6 +58,7 @@ META_LAYOUTS = {
     "plain": ({}, RAW),
     "big-endian": ({"BinaryDataByteOrderMSB": "True"}, noise().voxels.byteswap().tobytes()),
     "text": ({"BinaryData": "False"}, TEXT),
+    "a field's name in a value": ({"ObjectType": "Image\nComment = see ElementDataFile"}, RAW),
     "long": ({"ElementType": "MET_LONG"}, noise().voxels.astype("<i4").tobytes()),
     "a list of files": ({"ElementDataFile": "LIST"}, "".join(f"s{k:02}.raw\n" for k in range(8)).encode()),
     "a pattern of files": ({"ElementDataFile": "s%02d.raw 0 7 1"}, b""),
@@ -103,6 +105,8 @@ def test_nrrd_in_centimetres(tmp_path):
     [
         ("RAS", "none (-0.8,0,0) (0,-0.9,0) (0,0,2.5)", "(40,55,-120)", "vector domain domain domain"),
         ("RAS", "(-0.8,0,0) (0,-0.9,0) (0,0,2.5) none", "(40,55,-120)", "domain domain domain list"),
+        ("RAS", "(-0.8,0,0) (0,-0.9,0) (0,0,2.5) none", "(40,55,-120)", "domain domain domain time"),
+        ("LAS", "(0.8,0,0) (0,-0.9,0) (0,0,2.5) none", "(-40,55,-120)", ""),
         ("RAST", "(-0.8,0,0,0) (0,-0.9,0,0) (0,0,2.5,0) (0,0,0,1)", "(40,55,-120,0)", "space space space time"),
     ],
 )
@@ -121,6 +125,14 @@ def test_metaimage(folder, changes, body, sign):
     path = write_meta(folder / "a.mhd", changes, body, sign)
     assert_same(read_with_itk(path), noise())
     assert_same(read_scan(path), noise())
+
+
+@pytest.mark.parametrize("size", ["", "\nCompressedDataSize = 99"], ids=["absent", "too small"])
+@pytest.mark.parametrize("big", [False, True])
+def test_compressed_metaimage_whatever_size_it_states(tmp_path, size, big):
+    changes = {"CompressedData": f"True{size}", "BinaryDataByteOrderMSB": str(big)}
+    body = zlib.compress(noise().voxels.byteswap().tobytes() if big else RAW)
+    assert_same(read_scan(write_meta(tmp_path / "a.mha", changes, body)), noise())
 
 
 def test_what_itk_would_make_up_is_refused(tmp_path):
@@ -147,7 +159,21 @@ def test_a_zero_sform_beside_a_qform(tmp_path):
     assert_same(read_scan(path), noise())
 
 
-@pytest.mark.parametrize("name", ["a.hdr", "a.img", "a.hdr.gz", "a.nii.bz2"])
+@pytest.mark.parametrize(
+    "changes",
+    [{"vox_offset": 0}, {"magic": b"ni1"}, {"dim": [4, 12, 10, 8, 0, 0, 0, 0]}, {"quatern_d": 1.00001}],
+    ids=lambda changes: next(iter(changes)),
+)
+def test_a_slightly_irregular_nifti_header(tmp_path, changes):
+    header = nibabel.Nifti1Image(noise().voxels.T, None).header
+    header.set_qform(AXIAL, 1)
+    for name, value in ({"vox_offset": 352} | changes).items():
+        header[name] = value
+    (path := tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4) + RAW)
+    assert_same(read_scan(path), noise())
+
+
+@pytest.mark.parametrize("name", ["a.hdr", "a.img", "a.img.gz", "a.hdr.gz", "a.nii.bz2"])
 def test_nifti_in_a_pair_of_files_or_in_bzip2(tmp_path, name):
     nibabel.save(nibabel.Nifti1Image(noise().voxels.T, AXIAL), tmp_path / name)
     assert_same(read_scan(tmp_path / name), noise())
