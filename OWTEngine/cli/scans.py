@@ -141,7 +141,10 @@ def encode(arguments: Namespace) -> None:
 
 def _open(scan: Path, arguments: Namespace, background: bool = True) -> "Case":
     from OWTEngine.inference.case import open_case
+    from OWTEngine.scans.formats import NIFTI, extension, import_nibabel_alone
 
+    if extension(scan, NIFTI) or extension(arguments.output, NIFTI):
+        import_nibabel_alone()
     return open_case(scan, arguments.model, arguments.series, arguments.frame, background)
 
 

@@ -58,9 +58,10 @@ def _share(sample: np.ndarray, lowest: float, highest: float) -> float:
 
 def _may_be_hounsfield(sample: np.ndarray) -> bool:
     """Some fat or air, and more soft tissue than bone. A CT that was clipped to a window passes too."""
-    values = np.unique(sample)
-    padded_mr = len(values) > _MOST_LABELS and -1 < values[1] < 10  # it starts at zero, but for one value
-    if padded_mr or (values[0], values[-1]) == (-128, 127):  # or was rescaled to signed bytes
+    lowest = sample.min()
+    second = sample[sample > lowest].min(initial=np.inf)
+    padded_mr = -1 < second < 10 and len(np.unique(sample)) > _MOST_LABELS  # it starts at zero, but for one value
+    if padded_mr or (lowest, sample.max()) == (-128, 127):  # or was rescaled to signed bytes
         return False
     return _share(sample, -np.inf, -50) > 0.01 and _share(sample, -200, 300) >= float(np.mean(sample > 300))
 

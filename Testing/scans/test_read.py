@@ -239,3 +239,16 @@ def test_reading_imports_only_the_library_that_it_needs(tmp_path, name, unneeded
         "assert not {'scipy.ndimage', 'nrrd', *sys.argv[2].split()} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / name, unneeded], check=True)
+
+
+def test_a_command_reads_nifti_without_importing_pydicom(tmp_path):
+    """It must stay importable, since the next scan may be compressed DICOM."""
+    code = """
+import sys
+from OWTEngine.cli import main
+assert main(["segment", sys.argv[1], "-o", sys.argv[2]]) == 0
+assert "nibabel" in sys.modules and "pydicom" not in sys.modules
+import pydicom
+"""
+    air = save(Scan(np.full((8, 10, 12), -1000, np.int16), AXIAL), tmp_path / "air.nii")
+    subprocess.run([sys.executable, "-c", code, air, tmp_path / "mask.nii"], check=True)
