@@ -54,3 +54,8 @@ def file_digest(path: Path) -> str:
     """The SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(facts: object) -> str:
+    """The SHA-256 of texts and numbers, alone or in lists and tuples."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()

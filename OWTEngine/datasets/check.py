@@ -16,7 +16,7 @@ from OWTEngine.datasets.labels import read_labels, read_picture
 from OWTEngine.datasets.layouts import LabelledScan, named_organs
 from OWTEngine.datasets.names import Numbering, lesions, match
 from OWTEngine.errors import InputError
-from OWTEngine.files import atomic
+from OWTEngine.files import atomic, digest
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 
@@ -164,7 +164,7 @@ def _inspect(case: LabelledScan, organs: Numbering, expected: str | None, cache:
         if not path.exists():
             return f"It has no {kind}. Add {path}, or remove the case."
     wanted = sorted({value for values in match(organs, case.organs).values() for value in values})
-    name = hashlib.sha256(repr((VERSION, case.stamp(), wanted, expected)).encode()).hexdigest()[:20]
+    name = digest((VERSION, case.stamp(), wanted, expected))[:20]
     stored = cache / f"{name}-check.json" if cache else None
     if stored and stored.exists():
         return _Contents(**json.loads(stored.read_bytes()))

@@ -16,6 +16,7 @@ from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.segmentation import read_segments
+from OWTEngine.scans.stored import reading
 
 _SLACK = 0.1  # voxels by which two grids may differ through rounding
 _FRACTION = 0.01  # a stored label that is further from a whole number was interpolated
@@ -89,11 +90,8 @@ def read_picture(case: LabelledScan, field: Sequence[int] | None = None) -> tupl
 
 
 def _open(path: Path) -> Image.Image:
-    try:
-        with Image.open(path, formats=["PNG", "JPEG"]) as picture:
-            return ImageOps.exif_transpose(picture)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise limits.damaged(path) from error
+    with reading(path, SyntaxError, Image.DecompressionBombError), Image.open(path, formats=["PNG", "JPEG"]) as picture:
+        return ImageOps.exif_transpose(picture)
 
 
 def _values(voxels: np.ndarray) -> list[int]:

@@ -10,11 +10,13 @@ from OWTEngine.datasets.dataset_json import read_dataset_json
 from OWTEngine.datasets.names import Key, Numbering, key, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND
-from OWTEngine.scans import limits
 from OWTEngine.scans.formats import VOLUMES, extension, open_volume
+from OWTEngine.scans.identity import file_stamp
+from OWTEngine.scans.stored import reading
 
 PICTURES = (".png", ".jpg", ".jpeg")
 SEGMENTS = ".seg.nrrd"
+_STAMP_BYTES = 2**14  # read of each file: a case may have a hundred masks
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,7 @@ class LabelledScan:
         """Text that changes when one of its files does."""
         files = [file for path in (self.image, self.label) for file in (path, *sorted(path.rglob("*")))]
         files += [raw for path in files for raw in _detached(path)]
-        facts = [(str(file.resolve()), file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists()]
-        return repr((facts, self.organs))
+        return repr(([file_stamp(file, _STAMP_BYTES) for file in files], self.organs))
 
 
 def find_cases(folder: Path, test: bool = False) -> list[LabelledScan]:
@@ -90,16 +91,14 @@ def mask_files(folder: Path) -> dict[str, Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    try:
+    with reading(folder):
         return sorted(path for path in folder.iterdir() if path.name[0] != ".") if folder.is_dir() else []
-    except OSError as error:
-        raise limits.unreadable(folder, error) from error
 
 
 def _detached(path: Path) -> list[Path]:
     """The file with the voxels, where ``path`` is a header alone."""
     try:
-        return [open_volume(path).data_file] if extension(path, [".mhd", ".nhdr"]) else []
+        return [open_volume(path).data_file] if extension(path, [".mhd", ".nhdr", ".hdr", ".hdr.gz"]) else []
     except InputError:
         return []
 
@@ -150,13 +149,8 @@ def _of_split(cases: list[LabelledScan], meta: Path, test: bool) -> list[Labelle
     """The test cases of TotalSegmentator's ``meta.csv``, or the others. All, where the folder has one kind alone."""
     if not meta.is_file() or not any(case.label.is_dir() for case in cases):
         return cases
-    try:
-        with meta.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            splits = {row.get("image_id"): row.get("split") for row in csv.DictReader(file, delimiter=";")}
-    except OSError as error:
-        raise limits.unreadable(meta, error) from error
-    except csv.Error as error:
-        raise limits.damaged(meta) from error
+    with reading(meta, csv.Error), meta.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        splits = {row.get("image_id"): row.get("split") for row in csv.DictReader(file, delimiter=";")}
     if not any(splits.values()):
         raise InputError(
             f"{meta} does not say which cases are for testing. Save it with semicolons and the columns image_id and "

@@ -1,6 +1,5 @@
 """Find the scans in files and folder trees, for commands that take many."""
 
-import hashlib
 import os
 import re
 from collections import Counter, defaultdict
@@ -9,24 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from OWTEngine.errors import InputError
-from OWTEngine.scans.formats import (
-    MASK_DESCRIPTION,
-    PICTURE_DESCRIPTION,
-    VOLUMES,
-    extension,
-    header_of,
-    open_volume,
-    unread_reason,
-    walk,
-)
+from OWTEngine.files import digest
+from OWTEngine.scans.dicom.archives import closing_zips, is_zip, members
+from OWTEngine.scans.dicom.choose import series_at
+from OWTEngine.scans.dicom.elements import read_elements
+from OWTEngine.scans.dicom.headers import read_header
+from OWTEngine.scans.dicom.series import Series, left_over, sort_into_series
+from OWTEngine.scans.dicom.volume import read_series
+from OWTEngine.scans.formats import RESULTS, VOLUMES, extension, header_of, open_volume, unread_reason, walk
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
-
-if TYPE_CHECKING:
-    from OWTEngine.scans.dicom.series import Series
 
 _NOT_DICOM = (*VOLUMES, ".json", ".csv", ".txt", ".md", ".png", ".stl", ".owt", ".raw", ".zraw")
 _DICOM = (".dcm", ".dicom", ".ima")
@@ -51,12 +44,12 @@ class Source:
     @property
     def place(self) -> str:
         """A digest of where it is."""
-        return _digest((os.path.normpath(self.path.absolute()), self.series))
+        return digest((_plain(self.path), self.series))
 
     def stamp(self) -> str:
         """Changes when any of its files does. Empty if one is missing."""
         with suppress(OSError):
-            return _digest(sorted((facts.st_size, facts.st_mtime_ns) for facts in map(os.stat, self.files)))
+            return digest(sorted((facts.st_size, facts.st_mtime_ns) for facts in map(os.stat, self.files)))
         return ""
 
 
@@ -67,25 +60,24 @@ def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
     results, and NAME_label beside NAME_image. Whatever else may be a scan and cannot be read, and a
     path that gives nothing, becomes a source whose ``read`` says why.
     """
-    found: dict[tuple[str, str | None], Source] = {}
-    claimed: set[Path] = set()  # a shell pattern names every slice of a series
+    found: list[Source] = []
+    claimed: set[str] = set()  # a shell pattern names every slice of a series, and folders may lie within each other
     for path in map(Path, paths):
-        if path not in claimed:
-            for source in _in_folder(path) if path.is_dir() else _in_file(path):
-                found.setdefault(
-                    (os.path.normpath(source.files[0].absolute()), source.series if len(source.files) == 1 else None),
-                    source,
-                )
-                claimed.update(source.files)
-    return iter(_named_apart(list(found.values())))
+        if _plain(path) not in claimed:
+            sources = _in_folder(path) if path.is_dir() else _in_file(path)
+            found += [source for source in sources if _plain(source.files[0]) not in claimed]
+            claimed.update(_plain(file) for source in sources for file in source.files)
+    return iter(_named_apart(found))
 
 
 def _in_folder(root: Path) -> list[Source]:
     errors: list[OSError] = []
     files = list(walk(root, errors.append))
     sources = [_volume(file, file.parent.relative_to(root).parts) for file in files if _is_scan(file)]
-    if others := [file for file in files if not extension(file, _NOT_DICOM)]:
-        sources += _among_others(root, others)
+    found, strays = _sort_dicom([file for file in files if not extension(file, _NOT_DICOM)])
+    sources += _dicom(found, None, root)
+    sources += [source for file in filter(is_zip, files) for source in _in_zip(file, root)]
+    sources += [_failing(file, reason) for file, reason in strays.items()]
     for error in errors:
         folder = Path(error.filename)
         sources.append(_failing(folder, f"Cannot open the folder {folder}: {error.strerror}. Check its permissions."))
@@ -97,28 +89,13 @@ def _in_folder(root: Path) -> list[Source]:
 def _in_file(path: Path) -> list[Source]:
     if extension(header_of(path)):
         return [_volume(header_of(path), ())]
-    from OWTEngine.scans.dicom.archives import is_zip
-    from OWTEngine.scans.dicom.choose import series_at
-
     try:
         return (_in_zip(path, path.parent) if is_zip(path) else []) or _dicom(series_at(path), path, path.parent)
     except InputError as problem:
         return [_failing(path, str(problem))]
 
 
-def _among_others(root: Path, files: list[Path]) -> list[Source]:
-    """The DICOM series and zips among the files of a tree, and a failure for all else that may be a scan."""
-    from OWTEngine.scans.dicom.archives import is_zip
-
-    found, strays = _sort_dicom(files)
-    sources = _dicom(found, None, root)
-    sources += [source for file in filter(is_zip, files) for source in _in_zip(file, root)]
-    return sources + [_failing(file, reason) for file, reason in strays.items()]
-
-
 def _in_zip(archive: Path, root: Path) -> list[Source]:
-    from OWTEngine.scans.dicom.archives import closing_zips, members
-
     try:
         with closing_zips():
             files = members(archive)
@@ -129,18 +106,17 @@ def _in_zip(archive: Path, root: Path) -> list[Source]:
     name = "_".join(archive.with_suffix("").relative_to(root).parts)
     for series in found:
         key = _key(series, found)
-        sources.append(Source(archive, key, (archive,), name + (f"_series{key}" if key else ""), _reader(series)))
+        sources.append(
+            Source(archive, key, (archive,), name + (f"_series{key}" if key else ""), partial(read_series, series))
+        )
     if strays or any(extension(file, (*VOLUMES, ".zip")) for file in files):
         failure = _failing(archive, f"{archive} holds scans that cannot be read inside a zip. Unpack it first.")
         sources.append(replace(failure, series="other files" if found else None))
     return sources
 
 
-def _sort_dicom(files: list[Path]) -> tuple[list["Series"], dict[Path, str]]:
+def _sort_dicom(files: list[Path]) -> tuple[list[Series], dict[Path, str]]:
     """The series, readable or not; and why the files that are no DICOM, but may be scans, cannot be read."""
-    from OWTEngine.scans.dicom.headers import is_dicom, read_header
-    from OWTEngine.scans.dicom.series import left_over, sort_into_series
-
     headers = {file: read_header(file) for file in files}
     images = list(filter(None, headers.values()))
     found = sort_into_series(images)
@@ -149,14 +125,14 @@ def _sort_dicom(files: list[Path]) -> tuple[list["Series"], dict[Path, str]]:
     for file in (file for file, header in headers.items() if header is None):
         if reason := unread_reason(file):
             strays[file] = reason
-        elif file.parent not in folders and extension(file, _DICOM) and not is_dicom(file):
+        elif file.parent not in folders and extension(file, _DICOM) and read_elements(file) is None:
             folders.add(file.parent)
             strays[file] = f"{file} is empty or damaged, and its folder has no DICOM image. Copy the series again."
     return found + left_over(images, found), strays
 
 
-def _digest(facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+def _plain(path: Path) -> str:
+    return os.path.normpath(path.absolute())
 
 
 def _failing(path: Path, reason: str) -> Source:
@@ -178,11 +154,11 @@ def _is_scan(file: Path) -> bool:
     if stem.endswith("_label") and file.with_name(stem.removesuffix("label") + "image" + ending).exists():
         return False
     with suppress(InputError):  # reported when it is read
-        return open_volume(file).description not in (MASK_DESCRIPTION, PICTURE_DESCRIPTION)
+        return open_volume(file).description not in RESULTS
     return True
 
 
-def _dicom(found: list["Series"], given: Path | None, root: Path) -> list[Source]:
+def _dicom(found: list[Series], given: Path | None, root: Path) -> list[Source]:
     """Sources named after their path below ``root``. ``given`` is the file that the user named, if any."""
     beneath = defaultdict(list)
     for series in found:
@@ -198,20 +174,14 @@ def _dicom(found: list["Series"], given: Path | None, root: Path) -> list[Source
             path = series.folder
             name = "_".join(path.relative_to(root).parts) or path.resolve().name
         name += f"_series{key}" if key else ""
-        sources.append(Source(path, key, series.files_on_disk, name, _reader(series)))
+        sources.append(Source(path, key, series.files_on_disk, name, partial(read_series, series)))
     return sources
 
 
-def _key(series: "Series", among: list["Series"]) -> str | None:
+def _key(series: Series, among: list[Series]) -> str | None:
     """None if it is alone. Images that make no volume never change the key, and so the name, of one."""
     rivals = [other for other in among if series.left_over or not other.left_over]
     return series.key(rivals) if len(rivals) > 1 else None
-
-
-def _reader(series: "Series") -> Callable[[], Scan]:
-    from OWTEngine.scans.dicom.volume import read_series
-
-    return partial(read_series, series)
 
 
 def _named_apart(sources: list[Source]) -> list[Source]:
@@ -221,8 +191,8 @@ def _named_apart(sources: list[Source]) -> list[Source]:
         return f"{source.path.absolute().parent.resolve().name}_{source.name}"
 
     def with_digest(source: Source) -> str:
-        digest = _digest((os.path.normpath(source.files[0].absolute()), source.series))[:8]
-        return f"{source.name.encode(errors='replace')[-_NAME_BYTES:].decode(errors='ignore')}_{digest}"
+        short = digest((_plain(source.files[0]), source.series))[:8]
+        return f"{source.name.encode(errors='replace')[-_NAME_BYTES:].decode(errors='ignore')}_{short}"
 
     def too_long(source: Source) -> bool:
         return len(source.name.encode(errors="replace")) > _NAME_BYTES

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from OWTEngine.files import digest
 from OWTEngine.scans.find import Source
 from OWTEngine.scans.formats import extension
 from OWTEngine.scans.scan import Scan
@@ -24,7 +25,7 @@ def content_digest(scan: Scan) -> str:
     """The same only for the same voxels on the same grid, so that one's mask fits the other."""
     planes = [isal_zlib.crc32(np.ascontiguousarray(plane).data) for plane in scan.voxels]  # far quicker than SHA
     place = np.rint(scan.affine * 1000).astype(int).tolist()  # to the micrometre
-    return _digest((planes, scan.voxels.shape, place))
+    return digest((planes, scan.voxels.shape, place))
 
 
 def fingerprint(scan: Scan) -> str:
@@ -47,7 +48,7 @@ def stamp(source: Source) -> str:
         if extension(source.files[0]) and source.files[0].stat().st_size < _HEADER_BYTES:
             return ""
     files = [file_stamp(path, _SAMPLE_BYTES // len(source.files)) for path in source.files]
-    return _digest((files, source.series)) if all(files) else ""
+    return digest((files, source.series)) if all(files) else ""
 
 
 def file_stamp(path: Path, sample: int = _SAMPLE_BYTES) -> str:
@@ -63,7 +64,7 @@ def file_stamp(path: Path, sample: int = _SAMPLE_BYTES) -> str:
                 file.seek(max(status.st_size - sample, 0) // 2)
                 middle = isal_zlib.crc32(file.read(sample))
             where = os.path.normpath(path.absolute())
-            return _digest((where, status.st_size, status.st_mtime_ns, status.st_ctime_ns, middle))
+            return digest((where, status.st_size, status.st_mtime_ns, status.st_ctime_ns, middle))
     return ""
 
 
@@ -95,7 +96,7 @@ def reveal(stored: str) -> Path:
 
 def hide(name: str, digits: int = _HIDDEN_DIGITS) -> str:
     """What stands for the name of a file or folder in a concealed path."""
-    return name if _HIDDEN.fullmatch(name) else f"<name {_digest(name)[:digits]}>"
+    return name if _HIDDEN.fullmatch(name) else f"<name {digest(name)[:digits]}>"
 
 
 def _hidden_names(folder: Path) -> dict[str, str]:
@@ -115,7 +116,3 @@ def _listed(folder: Path) -> list[str]:
     with suppress(OSError):
         return [child.name for child in folder.iterdir()]
     return []
-
-
-def _digest(facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()

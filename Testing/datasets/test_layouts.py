@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 
 import nibabel
@@ -242,3 +243,14 @@ def test_labels_fit_a_scan_that_programs_place_differently(tmp_path, sform, draw
     (case,) = find_cases(tmp_path)
     assert np.array_equal(masks(case)["liver"], noise().voxels > 0)
     assert read_labels(case, scan).grid.matches(scan.grid)
+
+
+@pytest.mark.parametrize("ending", [".nii", ".img"])
+def test_the_stamp_notices_another_scan_of_equal_size_and_date(tmp_path, ending):
+    stamps = set()
+    for seed in range(2):
+        save(noise(seed=seed), path := tmp_path / f"a_image{ending}")
+        for file in tmp_path.iterdir():
+            os.utime(file, (0, 0))
+        stamps.add(find_cases(path.parent)[0].stamp())
+    assert len(stamps) == 2

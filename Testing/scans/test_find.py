@@ -9,7 +9,7 @@ from OWTEngine.scans.find import find_scans
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import write_mask, write_picture
-from Testing.scans.dicom_writer import write_series
+from Testing.scans.dicom_writer import item, write_series
 from Testing.scans.samples import assert_same, noise, save
 
 
@@ -73,6 +73,10 @@ def failures(*paths):
     [
         ("p.7z", "Unpack"),
         ("p.tar.gz", "Unpack"),
+        ("IM0001.gz", "Unpack"),
+        ("1.2.840.17.gz", "Unpack"),
+        ("ct.nii.zst", "Unpack"),
+        ("ct.img", ".hdr"),
         ("p.zip", "damaged"),
         ("ct.mgz", "Convert"),
         ("ct.nii (1).gz", "download"),
@@ -113,6 +117,27 @@ def test_beside_a_volume_of_its_study_only_a_long_series_is_a_failure(tmp_path):
     write_series(noise(shape=(12, 4, 4)), tmp_path / "p", name="m{k}", SeriesNumber=4, ImageType=["MOSAIC"], **study)
     assert names(tmp_path) == ["p", "p_series4"]
     assert list(failures(tmp_path)) == ["p_series4"]
+
+
+def test_a_long_series_in_colour_is_a_failure_unless_its_study_has_a_volume(tmp_path):
+    study = {"StudyInstanceUID": "2.25.1"}
+    write_series(noise(shape=(12, 4, 4)), tmp_path / "colour", PhotometricInterpretation="PALETTE COLOR", **study)
+    write_series(noise(), tmp_path / "other")
+    assert "colour or vector" in failures(tmp_path)["colour"]
+    write_series(noise(), tmp_path / "grey", **study)
+    assert names(tmp_path) == ["grey", "other"]
+
+
+def test_volumes_that_share_several_files_are_all_found(tmp_path):
+    for part in ([0, 1, 2, 3], [4, 5, 6, 7]):
+
+        def mark(dataset, _):
+            for frame, groups in enumerate(dataset.PerFrameFunctionalGroupsSequence):
+                groups.MREchoSequence = [item(EffectiveEchoTime=1.0 + frame // 4)]
+
+        study = {"StudyInstanceUID": "2.25.1", "SeriesInstanceUID": "2.25.2", "Modality": "MR"}
+        write_series(noise(), tmp_path, keep=2 * part, enhanced=True, edit=mark, **study)
+    assert [source.read().voxels.shape for source in find_scans([tmp_path])] == 2 * [(8, 10, 12)]
 
 
 def test_names_never_collide(tmp_path):

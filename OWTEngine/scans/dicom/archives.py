@@ -6,7 +6,6 @@ Such a file has the path that it would have if the zip were a folder.
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -15,8 +14,10 @@ from typing import IO
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
+from OWTEngine.scans.stored import reading
 
 MAX_MEMBER_BYTES = 2 * limits.MAX_VOXELS  # one file is held in memory, unpacked
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _UNPACK = "Unpack it first."
 
 
@@ -31,7 +32,7 @@ def on_disk(path: Path) -> Path:
 
 def members(archive: Path) -> list[Path]:
     """The files in a zip in name order, without hidden ones."""
-    with _unzipping(archive):
+    with reading(archive, zipfile.BadZipFile):
         return sorted(_index(archive)[1])
 
 
@@ -42,7 +43,7 @@ def open_file(path: Path, whole: bool = False) -> Iterator[IO[bytes]]:
         with path.open("rb") as file:
             yield file
         return
-    with _unzipping(archive):
+    with reading(archive, zipfile.BadZipFile):
         opened, entries = _index(archive)
         with io.BytesIO(_unpacked(opened, entries[path])) if whole else opened.open(entries[path]) as member:
             yield member
@@ -73,6 +74,8 @@ def _open(archive: Path, version: object) -> tuple[zipfile.ZipFile, dict[Path, z
             continue
         if entry.flag_bits & 1:
             raise InputError(f"{archive} has a password. {_UNPACK}")
+        if entry.compress_type not in _METHODS:
+            raise InputError(f"{archive} is compressed in a way that cannot be read. {_UNPACK}")
         if entry.file_size > MAX_MEMBER_BYTES:
             raise InputError(f"{archive} holds a file beyond the size limit of {MAX_MEMBER_BYTES:,} bytes. {_UNPACK}")
         path = archive.joinpath(*parts)
@@ -84,15 +87,3 @@ def _open(archive: Path, version: object) -> tuple[zipfile.ZipFile, dict[Path, z
 def _unpacked(opened: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     with opened.open(entry) as member:
         return member.read(entry.file_size)
-
-
-@contextmanager
-def _unzipping(archive: Path) -> Iterator[None]:
-    try:
-        yield
-    except NotImplementedError as error:
-        raise InputError(f"{archive} is compressed in a way that cannot be read. {_UNPACK}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeError) as error:
-        raise limits.damaged(archive) from error
-    except OSError as error:
-        raise (limits.unreadable(archive, error) if error.filename else limits.damaged(archive)) from error

@@ -65,7 +65,8 @@ class Header:
     number: str = ""
     modality: str = ""
     owner: int = 0  # a hash of patient and study, since anonymisers have been known to reuse series UIDs; 0 without
-    images: int = 0  # the grey-scale frames that it claims, placed or not; none for a localiser
+    images: int = 0  # the frames that it claims, placed or not; none for a localiser
+    coloured: bool = False
     slices: tuple[Slice, ...] = ()
     problem: InputError | None = None  # why it has no slices
     broken: bool = False  # it should have had some, so its series cannot be trusted
@@ -79,26 +80,20 @@ def open_dataset(path: Path) -> "Dataset":
         return pydicom.dcmread(file, stop_before_pixels=True, force=True)
 
 
-def is_dicom(path: Path) -> bool:
-    """Also true of what holds no image, such as a report or a segmentation."""
-    return read_elements(path) is not None
-
-
 def read_header(path: Path) -> Header | None:
     """None for a file that is no DICOM image."""
     try:
-        found = read_elements(path) if on_disk(path).is_file() else None
+        with reading(path):
+            found = read_elements(path) if on_disk(path).is_file() else None
     except InputError as error:
         return Header(path, problem=error, broken=True)
-    except OSError as error:
-        return Header(path, problem=limits.unreadable(path, error), broken=True)
     if found is None or (modality := found.text("Modality")) in _NOT_SCANS:
         return None
     owner = hash(found.text("PatientID") + found.text("StudyInstanceUID"))
     frames = found.text("NumberOfFrames")
-    images = 0 if _is_localiser(found) or _is_coloured(found) else int(frames) if frames.isdecimal() else 1
+    images = 0 if _is_localiser(found) else int(frames) if frames.isdecimal() else 1
     number = _printable(found.text("SeriesNumber"))
-    series = found.text("SeriesInstanceUID"), number, _printable(modality), owner, images
+    series = found.text("SeriesInstanceUID"), number, _printable(modality), owner, images, _is_coloured(found)
     kind = found.text("MediaStorageSOPClassUID") or found.text("SOPClassUID")
     if not found.pixels and kind and kind not in _SCAN_CLASSES:
         return None

@@ -2,17 +2,18 @@
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
-from OWTEngine.scans import limits
 from OWTEngine.scans.dicom.archives import open_file
 from OWTEngine.scans.dicom.elements import DEFLATED
 from OWTEngine.scans.dicom.headers import Pixels, Slice, open_dataset
 from OWTEngine.scans.stored import reading
 from OWTEngine.scans.values import rescale
 
+_BAD_LUT = (AttributeError, TypeError, struct.error)  # what pydicom raises on one
 _AIR = -1024
 _DENSEST = 3071  # HU, the top of the 12-bit scale
 _AIR_TO_TISSUE = (-1100, 300)  # HU, where nearly all of a CT's pixels lie
@@ -24,12 +25,10 @@ def read_planes(slices: Sequence[Slice], modality: str) -> Iterator[np.ndarray]:
 
     def plane(one: Slice) -> np.ndarray:
         real = partial(_real, one=one, invert=invert and one.pixels.inverted)
-        with reading(one.path):
-            return _without_padding(_trim(_stored(one), one.pixels), real, one.pixels, modality)
+        with reading(one.path, *_BAD_LUT):
+            return _without_padding(_stored(one), real, one.pixels, modality)
 
     if slices[0].pixels.compressed:
-        from concurrent.futures import ThreadPoolExecutor
-
         with ThreadPoolExecutor(4) as pool:
             yield from pool.map(plane, slices)
     else:
@@ -41,11 +40,11 @@ def _stored(one: Slice) -> np.ndarray:
     if pixels.compressed or pixels.syntax == DEFLATED:
         from OWTEngine.scans.dicom.codecs import decode
 
-        return decode(one)
+        return _trim(decode(one), pixels)
     size = pixels.shape[0] * pixels.shape[1] * pixels.dtype.itemsize
     with open_file(one.path, whole=True) as file:
         file.seek(pixels.offset + one.frame * size)
-        return np.frombuffer(file.read(size), pixels.dtype).reshape(pixels.shape)
+        return _trim(np.frombuffer(file.read(size), pixels.dtype).reshape(pixels.shape), pixels)
 
 
 def _trim(stored: np.ndarray, pixels: Pixels) -> np.ndarray:
@@ -60,10 +59,7 @@ def _real(stored: np.ndarray, one: Slice, invert: bool) -> np.ndarray:
         from pydicom.pixels import apply_modality_lut
 
         dataset = open_dataset(one.path)
-        try:
-            values = apply_modality_lut(stored.astype(np.int32), dataset)
-        except (AttributeError, TypeError, struct.error) as error:
-            raise limits.damaged(one.path) from error
+        values = apply_modality_lut(stored.astype(np.int32), dataset)
         return 2 ** dataset.ModalityLUTSequence[0].LUTDescriptor[2] - 1 - values if invert else values
     if invert:
         stored = -stored if stored.dtype.kind == "f" else _trim(~stored, one.pixels)
@@ -74,8 +70,8 @@ def _is_stored_inverted(one: Slice) -> bool:
     """A CT that is marked MONOCHROME1 may hold a negative, or Hounsfield units that are only to be shown as one."""
     if not one.pixels.inverted:
         return False
-    with reading(one.path):
-        stored = _trim(_stored(one), one.pixels)
+    with reading(one.path, *_BAD_LUT):
+        stored = _stored(one)
         plain, turned = (np.histogram(_real(stored, one, invert), _AIR_TO_TISSUE)[0][0] for invert in (False, True))
     return bool(turned > plain)
 

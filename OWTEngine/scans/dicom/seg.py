@@ -23,16 +23,8 @@ _OTHERWISE = "Write .seg.nrrd or .nii.gz instead."
 _NO_SOURCE = f"A DICOM SEG must reference a DICOM series, and this mask was not made directly from one. {_OTHERWISE}"
 _DECIMAL_LENGTH = 16  # characters, at most, of a number in DICOM
 _REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
-_MAY_BE_EMPTY = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-)
+_PATIENT = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
+_MAY_BE_EMPTY = (*_PATIENT, "AccessionNumber", "StudyID", "StudyDate", "StudyTime")
 
 
 def check_seg_output(path: Path, inputs: Sequence[Path]) -> None:
@@ -55,14 +47,11 @@ def write_seg(mask: Scan, path: Path, description: str, organs: Sequence[Organ])
     used = dict.fromkeys(one.path for one, _ in shown)
     numbers = np.zeros(256, np.uint8)  # segments are numbered from 1 without holes
     numbers[[organ.label for organ in organs]] = np.arange(1, len(organs) + 1)
-    pixels = np.empty((len(shown), *mask.voxels.shape[1:]), np.uint8)
-    for plane, (_, k) in zip(pixels, shown, strict=True):
-        numbers.take(mask.voxels[k], out=plane)
     try:
         segmentation = highdicom.seg.Segmentation(
             source_images=[datasets[file] for file in used],
             further_source_images=[dataset for file, dataset in datasets.items() if file not in used],
-            pixel_array=pixels,
+            pixel_array=np.stack([numbers[mask.voxels[k]] for _, k in shown]),
             plane_positions=[highdicom.PlanePositionSequence("PATIENT", one.position) for one, _ in shown],
             segmentation_type="BINARY",
             segment_descriptions=[_segment(number, organ) for number, organ in enumerate(organs, 1)],

@@ -1,6 +1,5 @@
 """Sort DICOM files into series, each of which is one stack of slices."""
 
-import hashlib
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.errors import InputError
+from OWTEngine.files import digest
 from OWTEngine.scans import limits
 from OWTEngine.scans.dicom.archives import on_disk
 from OWTEngine.scans.dicom.headers import Header, Slice
@@ -49,7 +49,7 @@ class Series:
     def long_key(self) -> str:
         first = self.files[0].absolute()
         identity = (self.header.uid, first.parent.name, first.name, self.slices[0].frame if self.slices else 0)
-        return f"{self.header.number or 0}-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:6]}"
+        return f"{self.header.number or 0}-{digest(identity)[:6]}"
 
 
 def sort_into_series(headers: Sequence[Header]) -> list[Series]:
@@ -80,7 +80,8 @@ def left_over(headers: Sequence[Header], found: Sequence[Series]) -> list[Series
         first = members[0]
         positions = {one.position for header in members for one in header.slices}
         many = (len(positions) or sum(header.images for header in members)) > _FEW_IMAGES
-        if many or first.owner not in studies:
+        alone = first.owner not in studies
+        if (many and alone) if first.coloured else (many or alone):  # most colour series are a workstation's renderings
             problem = first.problem or (_unstacked(members) if len(members) > 1 else limits.flat(first.path))
             problems.append(
                 Series(first, (), tuple(header.path for header in members), problem=problem, left_over=True)

@@ -1,6 +1,5 @@
 """Place the slices of a series on one even grid."""
 
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -78,7 +77,7 @@ def _gap(levels: np.ndarray, index: int) -> str:
 def _even_out(offsets: np.ndarray, levels: np.ndarray) -> tuple[int, list[str]]:
     """The number of even slices that keeps the detail of the finer part, and what to tell the user."""
     steps = np.diff(offsets)
-    usual = [statistics.median_low(steps[max(index - 2, 0) : index + 3]) for index in range(len(steps))]
+    usual = [np.quantile(steps[max(index - 2, 0) : index + 3], 0.5, method="lower") for index in range(len(steps))]
     gaps = [_gap(levels, index) for index, step in enumerate(steps) if step > 1.5 * min(usual[index], _THICKEST_MM)]
     depth = round(offsets[-1] / np.quantile(steps, 0.2, method="lower")) + 1
     notes = [
