@@ -67,8 +67,10 @@ def open_metaimage(path: Path) -> Stored:
             voxel = SimpleITK.GetArrayFromImage(SimpleITK.Image([1, 1], reader.GetPixelID(), channels))
             size = math.prod(reader.GetSize()) * voxel.nbytes
             if stated("CompressedData").startswith(_TRUE):  # ITK returns noise if CompressedDataSize is absent or wrong
-                order = ">" if stated("(?:BinaryData|Element)ByteOrderMSB").startswith(_TRUE) else "<"
-                return np.frombuffer(_inflate(data_file, start, size), voxel.dtype.newbyteorder(order))
+                big_endian = stated("(?:BinaryData|Element)ByteOrderMSB").startswith(_TRUE)
+                return np.frombuffer(
+                    _inflate(data_file, start, size), voxel.dtype.newbyteorder(">" if big_endian else "<")
+                )
             if data_file.stat().st_size - start < size:
                 raise EOFError
         return reader.Execute()
