@@ -100,7 +100,7 @@ def _detached(path: Path) -> list[Path]:
     try:
         return [open_volume(path).data_file] if extension(path, [".mhd", ".nhdr", ".hdr", ".hdr.gz"]) else []
     except InputError:
-        return []  # reading the case raises it again
+        return []
 
 
 def _join(images: dict[str, Path], labels: dict[str, Path], no_image: Path, no_label: Path) -> list[LabelledScan]:

@@ -11,9 +11,11 @@ from OWTEngine.inference import api
 from OWTEngine.inference.baselines import Baseline
 from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.folder import Description
-from OWTEngine.inference.layers import Layer, main_part, paint
+from OWTEngine.inference.layers import Layer, paint
 from OWTEngine.inference.measure import Measurement
 from OWTEngine.inference.model import CODECS, Model
+from OWTEngine.inference.paper import PaperCodec
+from OWTEngine.inference.pieces import main_part
 from OWTEngine.organs import Organ
 from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.resample import SHARP, resample
@@ -113,7 +115,8 @@ class _ColourCase(Case):
 
 def _colour(model: Model, seen: _Prepared) -> Output:
     description = model.description
-    tokens = Tokens(model.codec.encode(seen.image, True), seen.grid, seen.target, seen.window, description.hash)
+    assert isinstance(model.codec, PaperCodec)  # no other takes colour
+    tokens = Tokens(model.codec.encode(seen.image), seen.grid, seen.target, seen.window, description.hash)
     case = _ColourCase(model, tokens, image=seen.image)
 
     def picture(groups: Sequence[Organ]) -> np.ndarray:

@@ -9,8 +9,8 @@ from scipy import ndimage
 from OWTEngine.datasets.labels import Labels, read_labels, read_picture
 from OWTEngine.datasets.layouts import LabelledScan
 from OWTEngine.errors import InputError
-from OWTEngine.inference.layers import main_part
 from OWTEngine.inference.pictures import plane
+from OWTEngine.inference.pieces import main_part
 from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample

@@ -8,6 +8,7 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
+from OWTEngine.inference.finding import TOO_DOUBTFUL
 from OWTEngine.inference.measure import Measurement
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
@@ -56,7 +57,7 @@ def segment(
     if not chosen:
         raise InputError("The background has no mask. Name at least one organ.")
     labels, results = case.segment(chosen, mask, threshold)
-    rows = [_row(case, results[organ]) if organ in results else Measurement.missing(organ) for organ in chosen]
+    rows = [_row(case, results[organ]) if organ in results else _missing(case, organ) for organ in chosen]
     notes = case.notes
     if clipped := [
         organ.title for organ, row in zip(chosen, rows, strict=True) if row.found and row.mean_intensity is None
@@ -66,6 +67,11 @@ def segment(
             "Give the scan itself.",
         )
     return Segmentation(labels, chosen, rows, description.name, notes)
+
+
+def _missing(case: Case, organ: Organ) -> Measurement:
+    found = organ.name in case.tokens.groups  # but none of it passes this mask's threshold
+    return Measurement.missing(organ, TOO_DOUBTFUL if found else case.tokens.reasons.get(organ.name))
 
 
 def _row(case: Case, result: OrganResult) -> Measurement:

@@ -9,13 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.layers import Layer, compose, main_part, paint
+from OWTEngine.inference.layers import Layer, compose, paint
 from OWTEngine.inference.model import Model, load_model, model_of
+from OWTEngine.inference.pieces import main_part
+from OWTEngine.inference.placing import placing_notes
 from OWTEngine.inference.quality import judge
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import View
 from OWTEngine.organs import BACKGROUND, Organ
-from OWTEngine.scans.body import MARGIN_MM, prepare
+from OWTEngine.scans.body import MARGIN_MM
+from OWTEngine.scans.limits import check_extent
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
@@ -40,7 +43,8 @@ class Case:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know about the scan and the model."""
-        return (*(self.scan.notes if self.scan else ()), *filter(None, [self.model.description.notice]))
+        own = placing_notes(self.tokens.grid, self.model.framing)
+        return (*(self.scan.notes if self.scan else ()), *filter(None, [*own, self.model.description.notice]))
 
     @property
     def groups(self) -> tuple[Organ, ...]:
@@ -110,7 +114,7 @@ class Case:
         for organ, (box, field) in fields.items():
             within = labels.grid.box_round(self.tokens.grid.crop(box))
             if (result := OrganResult.of(organ, labels, self.view, within)) and (layer := self.layer(organ)):
-                quality, mark = judge(self.model, organ, layer.occupancy, field > threshold)
+                quality, mark = judge(self.model.description, organ, layer.occupancy, field > threshold)
                 results[organ] = replace(result, quality=quality, mark=mark)
         return labels, results
 
@@ -189,6 +193,7 @@ def open_case(
             source = read_scan(source, series, frame)
     elif source.voxels.dtype.kind == "f" and not np.isfinite(source.voxels.sum(dtype=float)):
         source = replace(source, voxels=stack(source.voxels, source.voxels.shape))  # as in a file
+    check_extent(source.grid, Path("The scan"))
     modality = guess_modality(source, named.description.modality if named else None)
     loaded = named or load_model(modality.lower())
     description = loaded.description
@@ -197,6 +202,4 @@ def open_case(
             f"The model {description.name} is for {description.modality}, but this scan reads as {modality}. "
             f"Choose a model for {modality}."
         )
-    image, window = prepare(source, loaded.framing)
-    groups = loaded.codec.encode(image.voxels, background)
-    return Case(loaded, Tokens(groups, image.grid, source.grid, window, description.hash, source.sources), source)
+    return Case(loaded, loaded.codec.tokenize(source, background), source)

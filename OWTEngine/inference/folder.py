@@ -4,7 +4,7 @@ import hashlib
 import json
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class Description:
     unmeasured: list[str]  # organs whose accuracy is unknown
     notice: str  # what users of this model must be told
     graphs: dict[str, str]
+    calibration: dict[str, float] = field(default_factory=dict)  # see ``quality``; only of organs that were validated
 
     @property
     def organs(self) -> tuple[Organ, ...]:

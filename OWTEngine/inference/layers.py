@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import cc3d
 import numpy as np
 
 from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
 _SLAB_VOXELS = 2**21  # pictures are composed in slabs of this size, so that a whole-body scan fits in memory
-_SMALLEST_PIECE = 0.1  # of the largest one: anything smaller is a stray island
-_FARTHEST_PIECE_MM = 30  # the parts of an organ that a scan's edge has cut in two lie nearer than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +18,6 @@ class Layer:
     box: Box
     occupancy: np.ndarray
     texture: np.ndarray
-
-    @property
-    def frame(self) -> Box:
-        return self.box
 
 
 def place(values: np.ndarray, own: Grid, target: Grid, kernel: Kernel = LINEAR) -> tuple[Box, np.ndarray]:
@@ -116,20 +109,3 @@ def _overlap(one: Box, other: Box) -> tuple[Box, ...] | None:
         tuple(slice(start - side.start, stop - side.start) for (start, stop), side in zip(ends, box, strict=True))
         for box in (one, other)
     )
-
-
-def main_part(inside: np.ndarray, spacing: np.ndarray, single: bool = True) -> np.ndarray:
-    """The largest connected piece and the sizeable ones: a scan's edge can cut an organ in two.
-
-    For a ``single`` organ they must also lie near the largest.
-    """
-    pieces, count = cc3d.connected_components(inside, connectivity=26, return_N=True, binary_image=True)
-    if count < 2:
-        return inside
-    facts = cc3d.statistics(pieces, no_slice_conversion=True)
-    sizes = facts["voxel_counts"][1:]
-    boxes = np.asarray(facts["bounding_boxes"][1:], int)
-    largest = boxes[sizes.argmax()]
-    gaps = np.maximum(boxes[:, ::2] - largest[1::2], largest[::2] - boxes[:, 1::2]).clip(0) * spacing
-    kept = (sizes >= _SMALLEST_PIECE * sizes.max()) & (gaps.max(1) <= (_FARTHEST_PIECE_MM if single else np.inf))
-    return np.append(False, kept)[pieces]

@@ -25,6 +25,8 @@ class Measurement:
     cut_off: tuple[str, ...] = ()  # the patient's sides at which the organ runs out of the scan
     quality: float | None = None  # 0 to 1
     mark: str = "not found"  # or "good", "fair", "poor", "not measured"
+    reason: str | None = None  # why it was not found
+    stops: tuple[str, ...] = ()  # of a tube that runs on: where the mask ends within the scan
 
     @classmethod
     def of(cls, result: OrganResult, values: np.ndarray) -> "Measurement":
@@ -40,11 +42,12 @@ class Measurement:
             cut_off=tuple(result.cuts),
             quality=result.quality,
             mark=result.mark,
+            stops=tuple(f"{side} at S {height:.0f} mm" for side, height in result.stops.items()),
         )
 
     @classmethod
-    def missing(cls, organ: Organ) -> "Measurement":
-        return cls(organ.name, organ.label, found=False)
+    def missing(cls, organ: Organ, reason: str | None = None) -> "Measurement":
+        return cls(organ.name, organ.label, found=False, reason=reason)
 
 
 def measure(scan: Scan, labels: Scan, organs: Sequence[Organ]) -> list[Measurement]:

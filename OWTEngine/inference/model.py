@@ -6,12 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description, describe, find_by_hash
 from OWTEngine.inference.layers import Layer
 from OWTEngine.scans.body import Framing
+from OWTEngine.scans.scan import Scan
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 CODECS = {"framed": "OWTEngine.inference.framed.FramedCodec", "paper": "OWTEngine.inference.paper.PaperCodec"}
@@ -21,13 +20,12 @@ class Codec(Protocol):
     """How one family of networks is run. Built from a ``Description``."""
 
     independent: bool  # each group is decoded alone and once, whichever others are kept
-    probabilities: bool  # a layer's occupancy is how sure the model is, so that a mask has a quality
 
     def warm_up(self) -> None:
         """Load the graphs, so that this can overlap with reading a scan."""
 
-    def encode(self, image: np.ndarray, background: bool) -> dict[str, TokenGroup]:
-        """The groups found in a prepared (D, H, W) image. Without ``background``, that group may be left out."""
+    def tokenize(self, scan: Scan, background: bool) -> Tokens:
+        """The groups that a scan shows. Without ``background``, that group may be left out."""
 
     def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
         """What these groups draw together. For one group this is one layer, whose occupancy gives the direct mask."""

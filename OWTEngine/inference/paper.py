@@ -10,14 +10,15 @@ from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.slabs import join_slabs, split_slabs
 from OWTEngine.organs import BACKGROUND
-from OWTEngine.tokens.groups import TokenGroup
+from OWTEngine.scans.body import Framing, prepare
+from OWTEngine.scans.scan import Scan
+from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 
 class PaperCodec:
     """A group's values are (slabs, tokens, width). Colour images and their layers are (3, 1, H, W)."""
 
     independent = False
-    probabilities = False  # the decoder draws brightness, which says nothing of certainty
 
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -28,7 +29,12 @@ class PaperCodec:
         for name in ("encoder", "decoder"):
             self._graphs.load(name)
 
-    def encode(self, image: np.ndarray, background: bool) -> dict[str, TokenGroup]:
+    def tokenize(self, scan: Scan, background: bool) -> Tokens:
+        image, window = prepare(scan, Framing(**self._description.framing))
+        return Tokens(self.encode(image.voxels), image.grid, scan.grid, window, self._description.hash, scan.sources)
+
+    def encode(self, image: np.ndarray) -> dict[str, TokenGroup]:
+        """The groups found in a prepared image."""
         slabs = split_slabs(image, self._description.options["slab"])
         values = np.concatenate([self._graphs.run("encoder", image=slab)[0] for slab in slabs])
         box = tuple(slice(0, size) for size in image.shape[-3:])

@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from OWTEngine.inference.model import Model
+from OWTEngine.inference.folder import Description
 from OWTEngine.organs import Organ
 
 GOOD = 0.9  # the least quality for each mark
 FAIR = 0.8
 
 
-def judge(model: Model, organ: Organ, occupancy: np.ndarray, inside: np.ndarray) -> tuple[float | None, str]:
-    """The quality and the mark of the mask ``inside``, which lies on the same voxels as the organ's ``occupancy``.
+def doubt(occupancy: np.ndarray, inside: np.ndarray) -> float:
+    """The Dice that the mask ``inside`` would lose if the organ's ``occupancy`` were the true probability."""
+    return float(1 - 2 * occupancy[inside].sum() / (occupancy.sum() + np.count_nonzero(inside)))
 
-    Quality is the Dice that the mask would have if the occupancy were the true probability.
+
+def judge(model: Description, organ: Organ, occupancy: np.ndarray, inside: np.ndarray) -> tuple[float | None, str]:
+    """The quality and the mark of a mask: quality = 1 - factor * doubt.
+
+    Models are surer than they are right. The factor is by how much, as measured for this organ on held-out scans.
     """
-    if not getattr(model.codec, "probabilities", model.description.codec == "framed"):
+    factor = model.calibration.get(organ.name)
+    if factor is None or organ.name in model.unmeasured:
         return None, "not measured"
-    quality = round(float(2 * occupancy[inside].sum() / (occupancy.sum() + np.count_nonzero(inside))), 3)
-    if quality < FAIR:
-        return quality, "poor"
-    if organ.name in model.description.unmeasured:
-        return quality, "not measured"
-    return quality, "good" if quality >= GOOD else "fair"
+    quality = round(max(1 - factor * doubt(occupancy, inside), 0), 3)
+    return quality, "good" if quality >= GOOD else "fair" if quality >= FAIR else "poor"

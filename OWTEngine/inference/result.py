@@ -64,6 +64,15 @@ class OrganResult:
         """The patient's sides at which the organ runs out of the scan, each with the RAS centre of the cut."""
         return self.view.cuts(self.mask)
 
+    @property
+    def stops(self) -> dict[str, float]:
+        """For a tube, which runs on beyond its mask: the RAS height of each end that is not the scan's."""
+        if not self.organ.facts.tube:
+            return {}
+        heights = self.mask.grid.corners()[:, 2]
+        ends = {"top": float(heights.max()), "bottom": float(heights.min())}
+        return {side: height for side, height in ends.items() if side not in self.cuts}
+
     @cached_property
     def _profiles(self) -> tuple[np.ndarray, ...]:
         """The number of voxels at each k, at each j and at each i."""

@@ -9,6 +9,7 @@ from OWTEngine.networks.collector import FramedCollector
 from OWTEngine.networks.decoder import FramedDecoder
 from OWTEngine.networks.encoder import ConvEncoder
 from OWTEngine.networks.group_encoder import FramedGroupEncoder
+from OWTEngine.networks.pose import PoseFinder
 from OWTEngine.networks.restorer import FramedRestorer
 
 
@@ -23,19 +24,24 @@ class FramedOWT(nn.Module):
         depths: Sequence[int] = (1, 2, 2),
         lattice: Sequence[int] = (10, 10),
         background_lattice: Sequence[int] = (16, 20),
+        stem_depth: int = 0,
+        detail: int = 0,
+        pose: int = 0,
     ) -> None:
+        """``detail`` and ``pose`` are the widths of the collector's detail layer and the pose finder; 0 for none."""
         super().__init__()
         self.groups = groups
         self.lattices = [(rows, columns) for rows, columns in [background_lattice] + [lattice] * (groups - 1)]
-        self.encoder = ConvEncoder(widths, depths)
-        self.collector = FramedCollector(widths[0], groups + extra)
+        self.encoder = ConvEncoder(widths, depths, stem_depth)
+        self.collector = FramedCollector(widths[0], groups + extra, detail)
         self.group_encoder = FramedGroupEncoder()
         self.restorer = FramedRestorer()
         self.decoder = FramedDecoder()
+        self.pose = PoseFinder(pose) if pose else None
 
-    def attend(self, image: Tensor) -> Tensor:
-        """(batch, 1, D, H, W) to each class's logit, (batch, classes, D, H/2, W/2)."""
-        return self.collector.share(self.encoder((4 * image - 1).contiguous(memory_format=torch.channels_last_3d)))
+    def features(self, image: Tensor) -> Tensor:
+        """(batch, 1, D, H, W) to (batch, D, H/2, W/2, width)."""
+        return self.encoder((4 * image - 1).contiguous(memory_format=torch.channels_last_3d)).movedim(1, -1)
 
     def decode(self, tokens: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
         """One group's tokens, and nothing else, to its occupancy's logit and its texture: (slices, *size) each."""

@@ -42,6 +42,10 @@ def _percentile_window(voxels: np.ndarray, percentile: float) -> Window:
     if not signal.size:
         return lowest, lowest + 1
     low = min(lowest, 0) if lowest < 0.1 * signal.mean() else lowest
+    near = 0.03 * (float(np.percentile(signal, 99)) - lowest)
+    if lowest < -near and np.sum(np.abs(signal) < near / 2) > 10 * np.sum(signal < lowest + near) and signal.max() > 0:
+        low = 0  # air is at zero: what lies below is padding, or the outcome of a subtraction
+        signal = signal[signal > 0]
     return low, float(np.percentile(signal[signal >= low + (signal.mean() - low) / 2], percentile))
 
 

@@ -87,24 +87,12 @@ def open_metaimage(path: Path) -> Stored:
     return _stored(reader, load, data_file or path)
 
 
-def write_with_itk(scan: Scan, path: Path, description: str, fields: Mapping[str, str] | None = None) -> None:
-    """A .nrrd or .mha file. ``fields`` are further key/value pairs for its header."""
-    plain = path.with_suffix(path.suffix.lower())  # ITK knows extensions in lower case only
-    described = {"NRRD_content" if plain.suffix == ".nrrd" else "Description": description, **(fields or {})}
-    image = SimpleITK.GetImageFromArray(scan.voxels)
-    affine = LPS @ scan.affine
-    spacing = scan.grid.spacing[::-1]
-    image.SetSpacing(spacing.tolist())
-    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
-    image.SetOrigin(affine[:3, 3].tolist())
-    for key, value in described.items():
-        image.SetMetaData(key, " ".join(value.split()))
-    try:
-        SimpleITK.WriteImage(image, _name(plain), useCompression=True, compressionLevel=1)
-        _inflate(plain, len(_header(plain, _META_END + rb"|\n\n")))  # ITK may not notice a full disk
-    except (RuntimeError, EOFError, InputError) as error:
-        raise OSError("ITK could not write it whole") from error
-    plain.replace(path)
+def write_nrrd(scan: Scan, path: Path, description: str, fields: Mapping[str, str] | None = None) -> None:
+    _write(scan, path, ".nrrd", {"NRRD_content": description, **(fields or {})})
+
+
+def write_metaimage(scan: Scan, path: Path, description: str) -> None:
+    _write(scan, path, ".mha", {"Description": description})
 
 
 def _header(path: Path, end: bytes) -> str:
@@ -213,3 +201,21 @@ def _inflate(path: Path, start: int, kept: int = 0) -> bytearray:
     if not inflater.eof or len(data) < kept:
         raise EOFError
     return data
+
+
+def _write(scan: Scan, path: Path, ending: str, fields: Mapping[str, str]) -> None:
+    image = SimpleITK.GetImageFromArray(scan.voxels)
+    affine = LPS @ scan.affine
+    spacing = scan.grid.spacing[::-1]
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    for key, value in fields.items():
+        image.SetMetaData(key, " ".join(value.split()))
+    plain = path.with_suffix(ending)  # ITK knows extensions in lower case only
+    try:
+        SimpleITK.WriteImage(image, _name(plain), useCompression=True, compressionLevel=1)
+        _inflate(plain, len(_header(plain, _META_END + rb"|\n\n")))  # ITK may not notice a full disk
+    except (RuntimeError, EOFError, InputError) as error:
+        raise OSError("ITK could not write it whole") from error
+    plain.replace(path)

@@ -103,6 +103,10 @@ def sides_along(step: np.ndarray) -> tuple[str, ...]:
     return sides if step[axis] > 0 else sides[::-1]
 
 
+def holds(box: Box, point: np.ndarray) -> bool:
+    return all(side.start <= place < side.stop for side, place in zip(box, point, strict=True))
+
+
 def bounding_box(mask: np.ndarray, margin: int | tuple[int, ...] = 0) -> Box | None:
     """The box round the true elements, widened by ``margin`` within the array; None if there are none."""
     box = []

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
 from OWTEngine.scans import limits
-from OWTEngine.scans.itk import open_nrrd, write_with_itk
+from OWTEngine.scans.itk import open_nrrd, write_nrrd
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.scans.stored import reading
 from OWTEngine.scans.values import stack
@@ -28,7 +27,7 @@ def read_segments(path: str | Path) -> tuple[Grid, dict[str, np.ndarray]]:
     indices = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_Name", key)))
     if not indices:
         raise InputError(f"{path} names no segments. Save it from 3D Slicer as a segmentation (.seg.nrrd).")
-    voxels_of = cache(lambda layer: stack(stored.planes(layer), stored.grid.shape))
+    layers: dict[int, np.ndarray] = {}
     segments: dict[str, np.ndarray] = {}
     for index in indices:
         with reading(path):
@@ -37,7 +36,9 @@ def read_segments(path: str | Path) -> tuple[Grid, dict[str, np.ndarray]]:
             label = fields.get(f"Segment{index}_LabelValue")
             if not 0 <= layer < stored.frames:
                 raise limits.damaged(path)
-            inside = voxels_of(layer) != 0 if label is None else voxels_of(layer) == int(label)
+            if layer not in layers:
+                layers[layer] = stack(stored.planes(layer), stored.grid.shape)
+            inside = layers[layer] != 0 if label is None else layers[layer] == int(label)
         name = fields[f"Segment{index}_Name"]
         segments[name] = segments[name] | inside if name in segments else inside
     return stored.grid, segments
@@ -69,4 +70,4 @@ def write_segments(mask: Scan, path: Path, description: str, organs: Sequence[Or
             "Tags": f"TerminologyEntry:{organ.terminology}|",
         }
         fields |= {f"Segment{index}_{key}": value for key, value in segment.items()}
-    write_with_itk(mask, path, description, fields)
+    write_nrrd(mask, path, description, fields)

@@ -96,6 +96,6 @@ def _write(result: Scan, path: Path, ending: str, description: str, organs: Sequ
 
             write_stl(result, scratch, description, organs)
         else:
-            from OWTEngine.scans.itk import write_with_itk
+            from OWTEngine.scans.itk import write_metaimage, write_nrrd
 
-            write_with_itk(result, scratch, description)
+            (write_nrrd if ending == ".nrrd" else write_metaimage)(result, scratch, description)

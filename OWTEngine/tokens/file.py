@@ -13,7 +13,7 @@ from OWTEngine.files import atomic
 from OWTEngine.scans.scan import Grid
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".owt"
 MOST_VALUES = 2**31  # in a grid or a group
 
@@ -36,6 +36,7 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
         "window": tokens.window,
         "grid": _describe(tokens.grid),
         "scan_grid": _describe(tokens.scan_grid),
+        "reasons": dict(tokens.reasons),
         "groups": [
             {"name": name, "frame": [(s.start, s.stop) for s in g.box], "shape": g.levels.shape, "step": g.step}
             for name, g in tokens.groups.items()
@@ -63,7 +64,10 @@ def load_tokens(path: str | Path) -> Tokens:
                 groups[entry["name"]] = TokenGroup(box, levels, entry["step"])
             file.read(1)  # reaching the end verifies the checksum
             low, high = header["window"]
-            return Tokens(groups, grid, _grid(header["scan_grid"]), (low, high), header["model"], (Path(path),))
+            reasons = dict(header["reasons"]) if header["version"] > 1 else {}
+            return Tokens(
+                groups, grid, _grid(header["scan_grid"]), (low, high), header["model"], (Path(path),), reasons
+            )
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:  # type: ignore[misc]

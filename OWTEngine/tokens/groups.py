@@ -1,7 +1,7 @@
 """A scan as token groups."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +16,6 @@ class TokenGroup:
     box: Box  # where the group lies on the model's grid
     levels: np.ndarray  # int16 (slices or slabs, *tokens, width)
     step: float
-
-    @property
-    def frame(self) -> Box:
-        return self.box
 
     @classmethod
     def quantize(cls, box: Box, values: np.ndarray, step: float = 0.0) -> "TokenGroup":
@@ -42,3 +38,4 @@ class Tokens:
     window: tuple[float, float]  # the scan's values that a decoder's 0 and 1 stand for
     model: str  # content hash
     sources: tuple[Path, ...] = ()  # the files that this came from; not stored
+    reasons: Mapping[str, str] = field(default_factory=dict)  # why an organ has no group, where the model can tell

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.datasets.check import for_each
-from OWTEngine.datasets.labels import read_labels, read_picture
+from OWTEngine.datasets.labels import Labels, read_labels, read_picture
 from OWTEngine.datasets.layouts import LabelledScan
 from OWTEngine.datasets.names import match
 from OWTEngine.files import atomic
@@ -83,18 +83,28 @@ def _volume(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tupl
     image, _ = prepare(
         scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
     )
-    classes, best = np.zeros(image.voxels.shape, np.uint8), np.full(image.voxels.shape, 0.5, np.float32)
-    for index, group in enumerate(values, 1):
-        if group:
-            share = resample(Scan(labels.mask(group), labels.grid.affine), image.grid, smooth=False)
-            classes[share >= best] = index
-            np.maximum(best, share, out=best)
+    classes = np.zeros(image.voxels.shape, np.uint8)
+    best = np.full(image.voxels.shape, 0.5, np.float32)
+    owners = _owners(labels, values)
+    for index in [index for index, group in enumerate(values, 1) if group]:
+        share = resample(Scan(owners == index, labels.grid.affine), image.grid, smooth=False)
+        classes[share >= best] = index
+        np.maximum(best, share, out=best)
     return modality, image.voxels, classes
+
+
+def _owners(labels: Labels, values: list[list[int]]) -> np.ndarray:
+    """The class of each voxel. Where segments overlap the smaller wins, so that a liver does not swallow its tumour."""
+    owners = np.zeros(labels.grid.shape, np.uint8)
+    sizes = np.full(len(values) + 1, np.inf)
+    for index, group in enumerate(values, 1):
+        inside = labels.mask(group)
+        rivals = owners[inside]
+        sizes[index] = len(rivals)
+        owners[inside] = np.where(sizes[rivals] < sizes[index], rivals, index)
+    return owners
 
 
 def _picture(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
     image, labels = read_picture(case, preset.framing.field)
-    classes = np.zeros(labels.grid.shape, np.uint8)
-    for index, group in enumerate(values, 1):
-        classes[labels.mask(group)] = index
-    return "RGB", image, classes
+    return "RGB", image, _owners(labels, values)

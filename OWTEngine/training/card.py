@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from OWTEngine.inference.folder import describe
+from OWTEngine.inference.folder import PRESET, describe
 from OWTEngine.training.checkpoint import Position, settings
 from OWTEngine.training.data import Split
 from OWTEngine.training.preset import Preset, load_preset
-from OWTEngine.training.preset_files import STORED, preset_names
+from OWTEngine.training.preset_files import preset_names
 from OWTEngine.training.validation import Scores
 
 _KINDS = {
@@ -26,7 +26,7 @@ def write_card(
     shipped = (
         not preset.start and preset.name in preset_names() and settings(load_preset(preset.name)) == settings(preset)
     )
-    command = f"OWTEngine train{' DATA' * folders} -o RUN --preset {preset.name if shipped else STORED}"
+    command = f"OWTEngine train{' DATA' * folders} -o RUN --preset {preset.name if shipped else PRESET}"
     window = preset.framing.window
     blocks = [
         f"# {preset.name}",
@@ -41,7 +41,7 @@ def write_card(
         "## Training",
         f"    {command}{' --validation HELD_OUT' * validation_folder}",
         f"{position.step} steps of {preset.schedule.batch} samples took {position.seconds / 60:.1f} minutes. "
-        f"`{STORED}`, beside this card, holds the settings.",
+        f"`{PRESET}`, beside this card, holds the settings.",
         "## Results",
         *(_results(scores) if scores else [] if card.results else ["Not measured: no case was held out."]),
         card.results,

@@ -14,9 +14,10 @@ from safetensors.torch import save
 
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
-from OWTEngine.training.preset import Preset
+from OWTEngine.training.preset import Preset, with_settings
 
-VERSION = 1
+VERSION = 2
+_ORDERED = ("organs", "extra_labels")  # tables whose order matters
 # These suit a run to its machine or describe it, and may change when it carries on.
 _FREE = (
     "version",
@@ -38,13 +39,39 @@ class Position:
 
 def settings(preset: Preset) -> dict[str, Any]:
     """All of a preset that decides the weights, by dotted key."""
+    return {key: value for key, value in _flat(preset).items() if not key.startswith(_FREE)}
+
+
+def _flat(preset: Preset) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for section, value in preset.table().items():
-        if section in ("organs", "extra_labels"):
-            flat[section] = [list(item) for item in value.items()]  # their order matters
+        if section in _ORDERED:
+            flat[section] = [list(item) for item in value.items()]
         else:
             flat |= {f"{section}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {section: value}
-    return {key: value for key, value in flat.items() if not key.startswith(_FREE)}
+    return flat
+
+
+def inherited_preset(path: Path, given: Preset) -> Preset | None:
+    """For a run that began with checkpoint version 1: its own settings, and those that are free from ``given``.
+
+    The shipped presets of that time are gone, so its command no longer gives what it began with.
+    """
+    if not path.exists():
+        return None
+    with _opened(path) as file:
+        began = json.loads(file.metadata()["origin"])
+        if int(file.metadata()["version"]) > 1 and "inherited" not in began:
+            return None
+    free = {key: value for key, value in _flat(given).items() if key.startswith(_FREE) and key != "version"}
+    table: dict[str, Any] = {}
+    for key, value in (began["preset"] | free).items():
+        section, _, name = key.partition(".")
+        if name:
+            table.setdefault(section, {})[name] = value
+        else:
+            table[key] = dict(value) if key in _ORDERED else value
+    return with_settings(given, table)
 
 
 def check_origin(path: Path, origin: Mapping[str, Any]) -> None:

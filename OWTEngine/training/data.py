@@ -53,7 +53,7 @@ def prepare_split(
 
 
 def make_sampler(cases: Sequence[Prepared], preset: Preset) -> Sampler:
-    return partial(draw_batch, cases, preset) if preset.method == "framed" else Slices(cases, preset)
+    return partial(draw_batch, cases, preset) if preset.compact else Slices(cases, preset)
 
 
 def _fingerprint(cases: Sequence[Prepared]) -> str:

@@ -3,38 +3,55 @@
 import shutil
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 import torch
 
 from OWTEngine.files import atomic
-from OWTEngine.inference.folder import VERSION, write_description
+from OWTEngine.inference.folder import PRESET, VERSION, write_description
+from OWTEngine.organs import ORGANS
+from OWTEngine.training.atlas import body_size, make_atlas
+from OWTEngine.training.calibration import calibrate
 from OWTEngine.training.checkpoint import write_tensors
+from OWTEngine.training.data import Split
 from OWTEngine.training.fine_tune import WEIGHTS
 from OWTEngine.training.methods import Method
 from OWTEngine.training.preset import Preset
-from OWTEngine.training.preset_files import STORED
 from OWTEngine.training.samples import Sampler
 
 _EXAMPLES = 24
 
 
-def export_model(method: Method, preset: Preset, card: str, folder: Path, sampler: Sampler) -> None:
+def export_model(method: Method, preset: Preset, card: str, folder: Path, sampler: Sampler, split: Split) -> None:
     examples = (sampler(step, [0], torch.device("cpu")) for step in range(_EXAMPLES))
     with atomic(folder) as scratch:
         scratch.mkdir()
         weights = {name: w.half() if w.numel() > 4096 else w for name, w in method.network.state_dict().items()}
         write_tensors(scratch / WEIGHTS, weights, {"version": str(VERSION)})  # for fine-tuning
-        (scratch / STORED).write_text(tomlkit.dumps(preset.table()), "utf-8")
+        (scratch / PRESET).write_text(tomlkit.dumps(preset.table()), "utf-8")
         (scratch / "card.md").write_text(card, "utf-8")
-        description = {
+        description: dict[str, Any] = {
             "name": preset.name,
             "modality": preset.modality,
             "organs": list(preset.organs),
             "framing": asdict(preset.framing),
-            "least_ml": {organ: ml for organ, ml in preset.card.least_ml.items() if organ in preset.organs},
+            "least_ml": _least_ml(preset),
             "unmeasured": [organ for organ in preset.card.unmeasured if organ in preset.organs],
             "notice": preset.card.notice,
         }
-        write_description(scratch, description | method.export(scratch, examples))
+        description |= method.export(scratch, examples)
+        if preset.compact:
+            description["options"]["atlas"] = make_atlas(split.training, preset)
+            description["options"]["body_mm"] = body_size(split.training, preset)
+            write_description(scratch, description)
+            description["calibration"] = preset.card.calibration or calibrate(scratch, split.held_out, preset)
+        write_description(scratch, description)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _least_ml(preset: Preset) -> dict[str, float]:
+    sizes = (
+        {organ.name: organ.facts.least_ml for organ in ORGANS} if preset.card.least_ml is None else preset.card.least_ml
+    )
+    return {name: ml for name, ml in sizes.items() if name in preset.organs}

@@ -23,10 +23,13 @@ def start_from_model(method: Method, preset: Preset) -> None:
     except (OSError, SafetensorError) as error:
         raise damaged(path) from error
     own = method.network.state_dict()
-    framed = preset.method == "framed"  # only there do extra labels have rows
-    known = [BACKGROUND, *table["organs"], *(table.get("extra_labels", {}) if framed else ())]
-    wanted = preset.classes if framed else [BACKGROUND, *preset.organs]
-    for name in {f"{method.by_class}.weight", f"{method.by_class}.bias"} & weights.keys():
+    known = [
+        BACKGROUND,
+        *table["organs"],
+        *(table.get("extra_labels", {}) if preset.compact else ()),
+    ]  # those with rows
+    wanted = preset.classes if preset.compact else [BACKGROUND, *preset.organs]
+    for name in {f"{layer}.{part}" for layer in method.by_class for part in ("weight", "bias")} & weights.keys():
         old, new = (
             weights[name].float().unflatten(0, (len(known), -1)),
             own[name].clone().unflatten(0, (len(wanted), -1)),
@@ -35,7 +38,7 @@ def start_from_model(method: Method, preset: Preset) -> None:
             for row, organ in zip(new, wanted, strict=True):
                 if sources := [known.index(part) for part in parts(organ, known)]:
                     row.copy_(old[sources].mean(0))
-                elif framed:  # a new organ starts as a small part of the background
+                elif preset.compact:  # a new organ starts as a small part of the background
                     row.copy_(old[0] - (4 if name.endswith("bias") else 0))
             weights[name] = new.flatten(0, 1)
     shapes = {name: value.shape for name, value in weights.items()}

@@ -1,37 +1,83 @@
-"""The compact model's three graphs: attention, collector and decoder."""
+"""The compact model's graphs: encoder, collector and decoder, and those of its detail layer and pose finder."""
 
 import copy
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from OWTEngine.inference.framed import as_blocks
+from OWTEngine.inference.attention import as_blocks
 from OWTEngine.networks.blocks import Conv
-from OWTEngine.networks.collector import FRAMED_WIDTH
+from OWTEngine.networks.collector import FRAMED_WIDTH, SURE
 from OWTEngine.networks.framed import FramedOWT
+from OWTEngine.networks.pose import REGION, THUMBNAIL, PoseFinder
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.quantize import quantize
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 def export_framed(network: FramedOWT, folder: Path, images: Iterable[Tensor]) -> dict[str, Any]:
     """The encoder becomes 8-bit, with the ranges that it shows on the (D, H, W) ``images``."""
-    flat = copy.deepcopy(network.encoder)
-    for name, module in list(flat.named_modules()):
-        if isinstance(module, Conv | nn.Upsample):
-            flat.set_submodule(name, _SliceConv(module) if isinstance(module, Conv) else _SliceUpsample())
+    multiple = network.encoder.multiple
+    _export_encoder(network, folder / "encoder.onnx")
+    quantize(folder / "encoder.onnx", ({"image": as_blocks(image.numpy(), multiple)} for image in images))
+    _export_tokens(network, folder)
+    options: dict[str, Any] = {"multiple": multiple, "lattices": network.lattices}
+    if network.collector.detail:
+        _export_detail(network, folder / "detail.onnx")
+    if network.pose:
+        _export_pose(network.pose, folder / "pose.onnx")
+        options["region"] = REGION
+    return {"codec": "framed", "options": options, "thresholds": {"draw": 0.5, "direct": 0.5, "indirect": 0.1}}
+
+
+def _export_encoder(network: FramedOWT, path: Path) -> None:
+    encoder = _on_slices(network.encoder)
     head = nn.Conv2d(network.collector.share.in_channels, network.collector.share.out_channels, 1)
     head.load_state_dict({name: value.squeeze(-1) for name, value in network.collector.share.state_dict().items()})
 
-    def attend(blocks: Tensor) -> Tensor:
-        """The image, with each axis split into (count, multiple), to the organs' shares (D, organs, H/2, W/2)."""
-        image = blocks.flatten(4).flatten(2, 3).flatten(0, 1)[:, None]
-        logits = head(flat(4 * image - 1))
+    def attend(blocks: Tensor) -> tuple[Tensor, ...]:
+        """To the organs' shares (D, organs, H/2, W/2); with detail, also the numbers and features of cells in doubt."""
+        features = encoder(4 * _as_slices(blocks) - 1)
+        logits = head(features)
         powers = (logits - logits.amax(1, keepdim=True)).exp()  # ONNX Runtime's softmax is slow across channels
-        return powers[:, 1 : network.groups] / powers.sum(1, keepdim=True)
+        total = powers.sum(1, keepdim=True)
+        shares = powers[:, 1 : network.groups] / total
+        if not network.collector.detail:
+            return (shares,)
+        doubtful = (total > 1 / SURE).flatten().nonzero().flatten()
+        return shares, doubtful, features.movedim(1, -1).flatten(0, 2).index_select(0, doubtful)
+
+    save_graph(nn.ModuleList([encoder, head]), attend, _blocks(encoder.multiple), path)
+
+
+def _export_detail(network: FramedOWT, path: Path) -> None:
+    def split(features: Tensor, pixels: Tensor) -> Tensor:
+        logits = network.collector.pixel_logits(features, pixels)
+        powers = (logits - logits.amax(0)).exp()
+        return powers[1 : network.groups] / powers.sum(0)
+
+    features = torch.zeros(7, network.collector.share.in_channels)
+    save_graph(network.collector, split, {"features": (features, (0,)), "pixels": (torch.zeros(7, 4), (0,))}, path)
+
+
+def _export_pose(finder: PoseFinder, path: Path) -> None:
+    flat = _on_slices(finder)
+
+    def vote(blocks: Tensor) -> tuple[Tensor, Tensor]:
+        planes = functional.avg_pool2d(_as_slices(blocks), THUMBNAIL[1:])
+        votes, organs = flat(planes.unflatten(0, (-1, THUMBNAIL[0])).mean(1))
+        return votes.log_softmax(-1), organs.sigmoid()
+
+    save_graph(flat, vote, _blocks(REGION), path)
+
+
+def _export_tokens(network: FramedOWT, folder: Path) -> None:
+    """The inputs "lattice" and "half" carry sizes in their shapes alone."""
 
     def collect(image: Tensor, share: Tensor, lattice: Tensor) -> Tensor:
         return network.collector(image, share, (lattice.shape[0], lattice.shape[1]))
@@ -40,22 +86,31 @@ def export_framed(network: FramedOWT, folder: Path, images: Iterable[Tensor]) ->
         logit, texture = network.decode(tokens, (2 * half.shape[0], 2 * half.shape[1]))
         return logit.sigmoid(), texture
 
-    depth, rows, columns = flat.multiple
-    blocks = torch.zeros(3, depth, 4, rows, 5, columns)
-    save_graph(nn.ModuleList([flat, head]), attend, {"image": (blocks, (0, 2, 4))}, folder / "encoder.onnx")
-    quantize(folder / "encoder.onnx", ({"image": as_blocks(image.numpy(), flat.multiple)} for image in images))
-    # "lattice" and "half" carry sizes in their shapes alone.
-    inputs = {"image": torch.zeros(3, 22, 26), "share": torch.zeros(3, 11, 13), "lattice": torch.zeros(4, 5)}
-    save_graph(
-        network.collector, collect, {n: (x, range(x.ndim)) for n, x in inputs.items()}, folder / "collector.onnx"
-    )
-    tokens, half = torch.zeros(3, 4, 5, FRAMED_WIDTH), torch.zeros(11, 13)
+    share = torch.zeros((3, 22, 26) if network.collector.detail else (3, 11, 13))
+    inputs = {"image": torch.zeros(3, 22, 26), "share": share, "lattice": torch.zeros(4, 5)}
+    varying = {name: (example, range(example.ndim)) for name, example in inputs.items()}
+    save_graph(network.collector, collect, varying, folder / "collector.onnx")
+    tokens = torch.zeros(3, 4, 5, FRAMED_WIDTH)
+    half = torch.zeros(11, 13)
     save_graph(network, decode, {"tokens": (tokens, (0, 1, 2)), "half": (half, (0, 1))}, folder / "decoder.onnx")
-    return {
-        "codec": "framed",
-        "options": {"multiple": flat.multiple, "lattices": network.lattices},
-        "thresholds": {"draw": 0.5, "direct": 0.5, "indirect": 0.1},
-    }
+
+
+def _blocks(multiple: tuple[int, int, int]) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+    """An example of an image with each axis split into (count, multiple), which shows that sizes divide."""
+    return {"image": (torch.zeros(3, multiple[0], 4, multiple[1], 5, multiple[2]), (0, 2, 4))}
+
+
+def _as_slices(blocks: Tensor) -> Tensor:
+    return blocks.flatten(4).flatten(2, 3).flatten(0, 1)[:, None]
+
+
+def _on_slices(network: _Module) -> _Module:
+    """A copy of a 3D network that takes (D, channels, H, W)."""
+    flat = copy.deepcopy(network)
+    for name, module in list(flat.named_modules()):
+        if isinstance(module, Conv | nn.Upsample):
+            flat.set_submodule(name, _SliceConv(module) if isinstance(module, Conv) else _SliceUpsample())
+    return flat
 
 
 class _SliceConv(nn.Module):

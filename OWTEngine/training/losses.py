@@ -9,18 +9,31 @@ from torch import Tensor, nn
 from OWTEngine.training.preset import Loss
 from OWTEngine.training.processes import summed
 
+_SMOOTHING = 20  # voxels: a speck of a class that the batch lacks costs little
 
-def share_loss(share: Tensor, target: Tensor, known: Tensor) -> Tensor:
-    """Cross-entropy and Dice between two (batch, classes, voxels) shares. ``known`` is (batch, classes)."""
-    if not known.all():  # a class that a case does not label is neither right nor wrong in its background
-        merge = torch.diag_embed(known.float())
-        merge[:, 0] += ~known
-        share = merge @ share
-    entropy = -(target * (share + 1e-6).log()).sum(1).mean()
-    overlap = (share * target).sum((0, 2))[1:]
-    total = (share.square().sum((0, 2)) + target.square().sum((0, 2)))[1:]  # squares: least where share equals target
-    overlap, total = summed(torch.stack([overlap, total]))
-    return 2 * entropy + 1 - ((2 * overlap + 20) / (total + 20)).mean()
+
+def merge_unlabelled(share: Tensor, known: Tensor) -> Tensor:
+    """A class that a case does not label is neither right nor wrong in its background, so its share joins that.
+
+    ``share`` is (classes, voxels), and ``known`` (classes,).
+    """
+    if known.all():
+        return share
+    background = share[0] + share[~known].sum(0)
+    return torch.cat([background[None], share[1:] * known[1:, None]])
+
+
+def share_loss(share: Tensor, target: Tensor, settled: Tensor | None = None, size: float = 1.0) -> Tensor:
+    """Cross-entropy and Dice between two (classes, voxels) shares, whose voxels each count as ``size``.
+
+    ``settled`` counts, for each class, further voxels that are taken to be right.
+    """
+    settled = share.new_zeros(len(share)) if settled is None else settled
+    entropy = -size * (target * (share + 1e-6).log()).sum() / (size * share.shape[1] + settled.sum())
+    overlap = size * (share * target).sum(1) + settled
+    total = size * (share * share + target * target).sum(1) + 2 * settled  # squares: least where share equals target
+    overlap, total = summed(torch.stack([overlap[1:], total[1:]]))
+    return 2 * entropy + 1 - ((2 * overlap + _SMOOTHING) / (total + _SMOOTHING)).mean()
 
 
 class PictureLoss(nn.Module):

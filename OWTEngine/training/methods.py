@@ -16,13 +16,14 @@ from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.training.framed_export import export_framed
 from OWTEngine.training.framed_loss import decode_groups, framed_losses
-from OWTEngine.training.losses import PictureLoss, share_loss
+from OWTEngine.training.losses import PictureLoss, merge_unlabelled, share_loss
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.preset import STRICT, Preset, explain, wrong_preset
 from OWTEngine.training.prompts import encode_prompts, write_prompts
 from OWTEngine.training.samples import Samples
 
 THRESHOLDS = {"draw": 0.02, "direct": 0.15, "indirect": 0.15}  # the paper's
+_MAY_BE_ZERO = ("depths", "stem_depth", "detail", "pose")  # keys of [network]
 _Network = TypeVar("_Network", bound=nn.Module)
 
 
@@ -37,7 +38,7 @@ class Method(nn.Module):
     """The training loop sees only this."""
 
     network: nn.Module
-    by_class = ""  # the layer whose rows belong to the classes, in order
+    by_class: tuple[str, ...] = ()  # the layers whose rows belong to the classes, in order
 
     def forward(self, batch: Samples) -> dict[str, Tensor]:
         """Named losses. Their sum is minimised."""
@@ -56,7 +57,7 @@ class Method(nn.Module):
 
 class Framed(Method):
     network: FramedOWT
-    by_class = "collector.share"
+    by_class = ("collector.share", "collector.split")
 
     def __init__(self, preset: Preset) -> None:
         super().__init__()
@@ -69,7 +70,9 @@ class Framed(Method):
         return framed_losses(self.network, batch, self.favour)
 
     def draw(self, batch: Samples) -> Drawing:
-        shares, images = (middle(x) for x in (self.network.attend(batch.image).softmax(1), batch.image))
+        images = middle(batch.image)
+        features = self.network.features(batch.image)
+        shares = self.network.collector.shares(features[:, features.shape[1] // 2], images[:, 0]).transpose(0, 1)
         occupancy, texture = images.new_zeros(2, len(images), self.network.groups, *images.shape[2:])
         for n, (share, image) in enumerate(zip(shares, images, strict=True)):
             everything = torch.ones_like(batch.kept[n])
@@ -86,7 +89,7 @@ class Framed(Method):
 
 class Paper(Method):
     network: PaperOWT
-    by_class = "collector.alpha"
+    by_class = ("collector.alpha",)
 
     def __init__(self, preset: Preset) -> None:
         super().__init__()
@@ -142,7 +145,7 @@ class Autoencoder(Method):
         return torch.as_tensor(np.array(orders), device=batch.image.device)
 
 
-class Segmentation(Method):
+class Labelling(Method):
     network: Segmenter
 
     def __init__(self, preset: Preset) -> None:
@@ -153,8 +156,9 @@ class Segmentation(Method):
     def forward(self, batch: Samples) -> dict[str, Tensor]:
         logits = self.network(batch.image)
         with torch.autocast(logits.device.type, enabled=False):
-            target = functional.one_hot(batch.classes.flatten(1), logits.shape[1]).mT.float()
-            return {"segmentation": share_loss(logits.float().flatten(2).softmax(1), target, batch.known)}
+            target = functional.one_hot(batch.classes.flatten(), logits.shape[1]).T.float()
+            shares = map(merge_unlabelled, logits.float().flatten(2).softmax(1), batch.known)
+            return {"segmentation": share_loss(torch.cat(list(shares), 1), target)}
 
     def draw(self, batch: Samples) -> Drawing:
         return Drawing(None, middle(self._labels(batch.image))[:, 0])
@@ -168,7 +172,7 @@ class Segmentation(Method):
         return classes * (classes < self.groups)
 
 
-METHODS: dict[str, type[Method]] = {"framed": Framed, "paper": Paper, "mae": Autoencoder, "segmenter": Segmentation}
+METHODS: dict[str, type[Method]] = {"framed": Framed, "paper": Paper, "mae": Autoencoder, "segmenter": Labelling}
 
 
 def group_target(batch: Samples) -> tuple[Tensor, Tensor]:
@@ -201,7 +205,7 @@ def _build(kind: type[_Network], preset: Preset, *given: Any) -> _Network:
     try:
         options = dict(pydantic.create_model("Network", __config__=STRICT, **fields)(**preset.network))
         for key, value in options.items():
-            if not isinstance(value, str | float) and np.min(value, initial=1) < (0 if key == "depths" else 1):
+            if not isinstance(value, str | float) and np.min(value, initial=1) < (0 if key in _MAY_BE_ZERO else 1):
                 raise ValueError(f"network.{key} must be above 0")
         return kind(*given, **options)
     except pydantic.ValidationError as error:

@@ -14,7 +14,8 @@ from OWTEngine.scans.body import Framing
 from OWTEngine.training.preset_files import VERSION, Table, read_preset
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
-Share = Annotated[float, Field(ge=0, le=1)]
+Part = Annotated[float, Field(ge=0, le=1)]
+Chance = Part
 Amount = Annotated[float, Field(ge=0)]
 Factor = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
@@ -25,24 +26,32 @@ _SLICE_AUGMENTATION = ("turn", "zoom", "intensity")
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Ranges, and the share of samples that get each change. The defaults change nothing."""
+    """Ranges, and the chance that a sample gets each change. The defaults change nothing."""
 
     turn: Amount = 0.0  # degrees
-    zoom: Share = 0.0
+    zoom: Part = 0.0
     elastic: Amount = 0.0  # millimetres
-    splice: Share = 0.0  # blotches from another case
-    intensity: Share = 0.0  # brightness, contrast, blur and noise
-    field_of_view: Share = 0.0
-    thick_slices: Share = 0.0
-    contrast_phase: Share = 0.0  # CT without contrast, or in another phase
-    enhancement: Share = 0.0  # CT with more or less contrast agent
-    fatty_pancreas: Share = 0.0
-    noise: Share = 0.0  # as in a low-dose CT
-    lesions: Share = 0.0
-    missing_organ: Share = 0.0
-    no_organs: Share = 0.0
-    other_contrast: Share = 0.0  # MR with other tissue contrasts
-    from_ct: Share = 0.0  # CT cases, given an MR contrast
+    splice: Chance = 0.0  # blotches from another case
+    intensity: Chance = 0.0  # brightness, contrast, blur and noise
+    field_of_view: Chance = 0.0
+    thick_slices: Chance = 0.0
+    contrast_phase: Chance = 0.0  # CT without contrast, or in another phase
+    enhancement: Chance = 0.0  # CT with more or less contrast agent
+    fatty_pancreas: Chance = 0.0
+    noise: Chance = 0.0  # as in a low-dose CT
+    lesions: Chance = 0.0
+    bulging_tumour: Chance = 0.0
+    ascites: Chance = 0.0
+    bowel_contrast: Chance = 0.0
+    metal: Chance = 0.0
+    small_kidneys: Chance = 0.0
+    pelvic_kidney: Chance = 0.0
+    missing_organ: Chance = 0.0
+    no_organs: Chance = 0.0
+    other_contrast: Chance = 0.0  # MR with other tissue contrasts
+    organ_contrast: Chance = 0.0  # MR in which each organ is darker or brighter
+    coronal_slices: Chance = 0.0  # thick from front to back
+    from_ct: Chance = 0.0  # CT cases, given an MR contrast
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +64,13 @@ class Schedule:
     rate_factor: Factor = 1.0
     optimizer: Literal["adamw", "muon"] = "adamw"
     weight_decay: Amount = 0.05
-    warm_up: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of the run
+    warm_up: Annotated[float, Field(ge=0, lt=1)] = 0.03  # part of the run
     decay: Literal["cosine", "linear"] = "cosine"
-    freeze_norms: Share = 1.0  # from this share of the run on, batch norms use their running statistics
+    freeze_norms: Part = 1.0  # from this part of the run on, batch norms use their running statistics
     clip: Amount = 0.0  # the longest gradient; 0 for no limit
     minutes: Amount = 0.0  # if set, the schedule is hurried so that it ends in this time
     seed: Count = 0
-    validation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # share of the cases that are held out
+    validation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # part of the cases that are held out
     validations: Positive = 10  # how often in a run
     validation_samples: Positive = 64
     accumulate: Positive = 1  # the batch passes through the network in this many parts
@@ -93,8 +102,9 @@ class Text:
 
 @dataclass(frozen=True)
 class Card:
-    least_ml: dict[str, Amount] = field(default_factory=dict)  # a whole organ that is smaller is not believed
+    least_ml: dict[str, Amount] | None = None  # in place of the organ table's least sizes
     unmeasured: list[str] = field(default_factory=list)
+    calibration: dict[str, Factor] = field(default_factory=dict)  # in place of that from held-out cases
     notice: str = ""  # shown whenever the model is used
     summary: str = ""  # this and the next three are Markdown for the card
     data: str = ""
@@ -125,6 +135,11 @@ class Preset:
     def classes(self) -> list[str]:
         """What the label values of prepared cases stand for."""
         return [BACKGROUND, *self.organs, *self.extra_labels]
+
+    @property
+    def compact(self) -> bool:
+        """Whether the model learns from patches of volumes, and not from whole slices."""
+        return self.method == "framed"
 
     def by_class(self, factors: dict[str, float]) -> list[float]:
         """One for each class: 1 where ``factors`` does not name it."""
@@ -158,6 +173,11 @@ def load_preset(name: str | Path, changes: Sequence[str] = ()) -> Preset:
     if faults := list(_faults(preset)):
         raise wrong_preset(name, faults)
     return preset
+
+
+def with_settings(preset: Preset, table: Table) -> Preset:
+    """A preset with the name, the starting model and the card of ``preset``, and all else from ``table``."""
+    return _ADAPTER.validate_python(table | {"name": preset.name, "start": preset.start, "card": asdict(preset.card)})
 
 
 def wrong_preset(name: str | Path, faults: Sequence[str]) -> InputError:
@@ -203,7 +223,7 @@ def _faults(preset: Preset) -> Iterator[str]:
         yield 'loss.lpips needs method "paper" or "mae"'
     if preset.augmentation.from_ct and preset.modality != "MR":
         yield 'augmentation.from_ct needs modality "MR"'
-    if preset.method == "framed":
+    if preset.compact:
         if not preset.patches:
             yield "patches is missing"
         if schedule.epochs or preset.modality == "RGB" or (preset.data.slab, preset.data.slices) != (1, 0):

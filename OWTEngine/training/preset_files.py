@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.folder import bundled_names, describe
+from OWTEngine.inference.folder import PRESET, bundled_names, describe
 
 VERSION = 1
 FOLDER = Path(__file__).parent / "presets"
-STORED = "preset.toml"  # in a model folder
 Table = dict[str, Any]
 
 _EITHER = [{"steps", "epochs"}, {"learning_rate", "base_learning_rate"}]
+_FOR_CT = ("contrast_phase", "enhancement", "fatty_pancreas", "bowel_contrast", "metal")
+_FOR_MR = ("other_contrast", "organ_contrast", "from_ct")
 _TURN = {"modality": -1, "method": -1, "organs": -1, "card": 1}  # so that no change drops what another one set
 
 
@@ -30,9 +31,9 @@ def read_preset(name: str | Path, changes: Sequence[str] = ()) -> Table:
 
 def stored_preset(model: str) -> Table:
     """The preset that made a model."""
-    path = describe(model).folder / STORED
+    path = describe(model).folder / PRESET
     if not path.is_file():
-        raise InputError(f"The model {model} has no {STORED} and cannot be fine-tuned. Give the whole model folder.")
+        raise InputError(f"The model {model} has no {PRESET} and cannot be fine-tuned. Give the whole model folder.")
     return _read(path)
 
 
@@ -100,14 +101,14 @@ def _merge(base: Table, own: Table) -> Table:
         base["extra_labels"] = {}
     if own.get("modality", base.get("modality")) != base.get("modality"):
         forget("framing", "window")
-        forget("augmentation", "contrast_phase", "enhancement", "fatty_pancreas", "other_contrast", "from_ct")
+        forget("augmentation", *_FOR_CT, *_FOR_MR)
     if own.get("method", base.get("method")) != base.get("method"):
         base["network"] = {}
     for pair in _EITHER:
         if isinstance(own.get("schedule"), dict) and pair & own["schedule"].keys():
             forget("schedule", *pair)
     if own.keys() - {"card"}:
-        forget("card", "results")
+        forget("card", "results", "calibration")
     return base | {
         key: base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in own.items()

@@ -9,7 +9,7 @@ import onnx
 
 from OWTEngine.inference.runtime import import_runtime
 
-_OPERATORS = ["Conv", "Relu", "Add", "Concat", "Slice", "Reshape", "Gather", "Resize"]
+_OPERATORS = ["Conv", "Relu", "Add", "Concat", "Slice", "Reshape", "Gather", "Resize", "Transpose"]
 
 
 def quantize(path: Path, examples: Iterator[dict[str, np.ndarray]]) -> None:

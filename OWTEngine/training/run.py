@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import filelock
 import torch
@@ -14,7 +15,7 @@ from accelerate import PartialState
 from OWTEngine.errors import InputError
 from OWTEngine.training.card import write_card
 from OWTEngine.training.cases import choose_organs, split_cases
-from OWTEngine.training.checkpoint import check_origin, settings
+from OWTEngine.training.checkpoint import check_origin, inherited_preset, settings
 from OWTEngine.training.data import prepare_split
 from OWTEngine.training.export import export_model
 from OWTEngine.training.fine_tune import start_from_model
@@ -38,9 +39,11 @@ def train(
     checkpoint, folder = run / CHECKPOINT, run / "model"
     if folder.exists() and not checkpoint.exists():
         raise InputError(f"{folder} exists, and training would replace it. Choose a new folder for this run.")
+    if inherited := inherited_preset(checkpoint, preset):
+        preset = inherited
     training, held_out = split_cases(list(map(Path, data)), list(map(Path, validation)), preset)
     wanted = choose_organs(preset, training, held_out)
-    origin = {"preset": settings(wanted)}
+    origin: dict[str, Any] = {"preset": settings(wanted)} | ({"inherited": {}} if inherited else {})
     check_origin(checkpoint, origin)
     method = _make_method(wanted, fresh=not checkpoint.exists())
 
@@ -63,9 +66,11 @@ def train(
         loop = Loop(method, split, preset, run, origin, state)
         if loop.position.step:
             tell(f"Carrying on after step {loop.position.step}.")
+        if inherited:
+            tell("The run began with an earlier release, and keeps the settings that it began with.")
         if scores := loop.finish():
             card = write_card(preset, split, scores if held_out else None, loop.position, len(data), bool(validation))
-            export_model(method.cpu().eval(), preset, card, folder, loop.sampler)
+            export_model(method.cpu().eval(), preset, card, folder, loop.sampler, split)
         state.wait_for_everyone()  # gloo can abort a process as it exits, and a launcher then ends the others
     return folder
 

@@ -9,9 +9,14 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from OWTEngine.training.appearance import Patch, smooth_noise, spreading, vary
 from OWTEngine.training.cache import Prepared
 from OWTEngine.training.preset import Preset
+from OWTEngine.training.simulation import kidneys
+from OWTEngine.training.simulation.kidneys import Body
+from OWTEngine.training.simulation.patch import Patch, smooth_noise, spreading
+from OWTEngine.training.simulation.vary import vary
+
+_KIDNEYS = ("right_kidney", "left_kidney")
 
 
 class Samples(NamedTuple):
@@ -37,15 +42,19 @@ def draw_batch(
         borrow = random.random() < preset.augmentation.from_ct
         pool = [case for case in cases if (case.modality != preset.modality) == borrow] or cases
         case = pool[int(random.integers(len(pool)))]
+        body = _open(case, preset)
         spot = _choose_spot(case, preset, random)
-        patch = Patch(*_cut(case, spot, preset, shape, random, device), preset, random)
-        if spot.structure and patch.chance(preset.augmentation.splice):
+        changed = _change_kidneys(body, preset, random)
+        spot = spot._replace(structure=changed or spot.structure)
+        patch = Patch(*_cut(body, spot, preset, shape, random, device), preset, random)
+        if spot.structure and not changed and patch.chance(preset.augmentation.splice):
             _splice(patch, case, pool, spot)
         vary(patch, case.modality)
         flags = (case.known, select_groups(len(preset.organs) + 1, random))
         samples.append((patch.image[None], patch.classes, *(torch.as_tensor(flag, device=device) for flag in flags)))
     image, classes, known, kept = (torch.stack(column) for column in zip(*samples, strict=True))
-    return Samples(image, classes, known, kept)
+    seeds = [int(np.random.default_rng([seed, step, place, 2]).integers(2**32)) for place in places]
+    return Samples(image, classes, known, kept, seeds)
 
 
 def select_groups(groups: int, random: np.random.Generator) -> np.ndarray:
@@ -74,8 +83,27 @@ def _choose_spot(case: Prepared, preset: Preset, random: np.random.Generator) ->
     return _Spot(structure, random.random(3), random.uniform(-0.2, 0.2, 3))
 
 
-def _centre(case: Prepared, spot: _Spot, size: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    first, last = case.boxes[spot.structure] if spot.structure else (0, size - 1)
+def _open(case: Prepared, preset: Preset) -> Body:
+    """The arrays are mapped copy-on-write: a change costs only the pages that it touches."""
+    return Body(*case.arrays(), case.boxes.copy(), np.array(preset.framing.spacing))
+
+
+def _change_kidneys(body: Body, preset: Preset, random: np.random.Generator) -> int:
+    """The class of a kidney that was shrunk or moved; 0 if none was."""
+    sides = [n for n, name in enumerate(preset.classes) if name in _KIDNEYS and body.boxes[n, 0, 0] >= 0]
+    random.shuffle(sides)
+    if sides and random.random() < preset.augmentation.small_kidneys:
+        for kidney in sides[: random.integers(1, 3)]:
+            kidneys.shrink(body, kidney, random)
+    elif sides and random.random() < preset.augmentation.pelvic_kidney:
+        kidneys.lower(body, sides[0], random)
+    else:
+        return 0
+    return sides[0]
+
+
+def _centre(body: Body, spot: _Spot, size: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    first, last = body.boxes[spot.structure] if spot.structure else (0, size - 1)
     inset = np.minimum(shape * (0.42, 0.45, 0.45), (size - 1) / 2)
     return np.clip(first + spot.within * (last - first) + spot.offset * shape, inset, size - 1 - inset)
 
@@ -84,18 +112,21 @@ def _splice(patch: Patch, case: Prepared, pool: Sequence[Prepared], spot: _Spot)
     """Replace blotches of the patch with the same spot of another patient, which makes a new anatomy."""
     alike = [c for c in pool if c.boxes[spot.structure, 0, 0] >= 0 and np.array_equal(c.known, case.known)]
     other = alike[int(patch.random.integers(len(alike)))]
-    image, classes = _cut(other, spot, patch.preset, patch.image.shape, patch.random, patch.image.device)
+    image, classes = _cut(
+        _open(other, patch.preset), spot, patch.preset, patch.image.shape, patch.random, patch.image.device
+    )
     blotches = patch.noise(70) - patch.random.uniform(0, 0.4)
     patch.classes = torch.where(blotches > 0, classes, patch.classes)
     patch.image = torch.lerp(patch.image, image, blotches.mul_(8).add_(0.5).clamp_(0, 1))
 
 
 def _cut(
-    case: Prepared, spot: _Spot, preset: Preset, shape: Sequence[int], random: np.random.Generator, device: torch.device
+    body: Body, spot: _Spot, preset: Preset, shape: Sequence[int], random: np.random.Generator, device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """A turned, zoomed and bent patch: (D, H, W) image and classes."""
-    image, classes = case.arrays()
-    size, spacing, ranges = np.array(image.shape), np.array(preset.framing.spacing), preset.augmentation
+    size = np.array(body.image.shape)
+    spacing = body.spacing
+    ranges = preset.augmentation
     strength = random.choice([0.3, 1.0], p=[0.3, 0.7])
     turn = Rotation.from_rotvec(random.uniform(-1, 1, 3) * (1, 0.6, 0.6) * ranges.turn * strength, degrees=True)
     zoom = np.exp(ranges.zoom * strength * (random.uniform(-1, 1) + random.uniform(-0.6, 0.6, 3)))
@@ -108,7 +139,7 @@ def _cut(
     )
     cells = np.array(shape) * spacing / 70
     bend = np.stack([smooth_noise(coarse, cells, random).numpy() for _ in range(3)], -1)
-    centre = _centre(case, spot, size, np.array(shape))
+    centre = _centre(body, spot, size, np.array(shape))
     points = lattice @ matrix.T + centre + bend * ranges.elastic * strength / spacing
     points[..., 0] = points[..., 0].clip(0, size[0] - 1)  # scans are continued with their last slice, as in use
 
@@ -124,4 +155,4 @@ def _cut(
         source = torch.from_numpy(array[box]).to(device).float()[None, None]
         return functional.grid_sample(source, unit[None], mode, align_corners=False)[0, 0]
 
-    return sample(image, "bilinear"), sample(classes, "nearest").long()
+    return sample(body.image, "bilinear"), sample(body.classes, "nearest").long()

@@ -1,6 +1,6 @@
 import numpy as np
 
-from OWTEngine.inference.layers import main_part
+from OWTEngine.inference.pieces import main_part
 from OWTEngine.organs import Organ
 
 

@@ -117,10 +117,12 @@ def test_a_model_folder_can_be_fine_tuned(stored):
     assert_same_mask(OWTEngine.segment(QUERY, model=model).mask.voxels, ARRAYS["model_mask"], TRAINED_DICE)
 
 
-def test_a_checkpoint_carries_on_with_its_preset(stored, capsys):
+@pytest.mark.parametrize("preset", ["model/preset.toml", None])
+def test_a_checkpoint_carries_on_with_its_preset(stored, capsys, preset):
+    """Also under the default preset, which has changed since."""
     from OWTEngine.training.run import train
 
-    model = train([stored / "data"], stored / "run", stored / "model/preset.toml")
+    model = train([stored / "data"], stored / "run", stored / preset if preset else "compact-ct")
     assert f"Carrying on after step {VALUES['stopped_after']}." in capsys.readouterr().err
     assert_same_mask(OWTEngine.segment(QUERY, model=model).mask.voxels, ARRAYS["model_mask"], TRAINED_DICE)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from OWTEngine.scans.body import Framing, prepare
 from OWTEngine.scans.scan import Scan
@@ -30,3 +31,16 @@ def test_mr_gives_one_image_whatever_its_scale_and_its_air():
     other, larger = prepare(Scan(np.pad(voxels * 7.0, 9), scan.affine), Framing((6, 4, 4)))
     np.testing.assert_allclose(other.voxels, image.voxels, atol=1e-4)
     np.testing.assert_allclose(larger, np.multiply(window, 7), rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["subtraction", "padding"])
+def test_values_below_an_mrs_air_do_not_move_its_window(kind):
+    scan = phantom()[0]
+    mr = (scan.voxels + 120.0).clip(0)
+    negative = mr.copy()
+    if kind == "subtraction":
+        negative[:, 20, 20:40] = np.linspace(-300, -20, 20)
+    else:
+        negative[:, :, 0] = -1024
+    clean, window = (prepare(Scan(voxels, scan.affine), Framing((6, 4, 4)))[1] for voxels in (mr, negative))
+    assert window == pytest.approx(clean, rel=0.02)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from OWTEngine import InputError, Library, Scan, index, rebuild
-from OWTEngine.scans.itk import write_with_itk
+from OWTEngine.scans.itk import write_nrrd
 from OWTEngine.search import indexing
 from OWTEngine.search.names import Names
 from Testing.benchmarks.search_kill import whole_cases
@@ -28,7 +28,7 @@ def test_copies_are_recognised_and_bad_files_reported(library, scans, chest, tmp
     folder = tmp_path / "more"
     folder.mkdir()
     (folder / "broken.nii").write_bytes((scans / "usual.nii").read_bytes()[:9000])
-    write_with_itk(Scan(chest.voxels.swapaxes(1, 2), chest.affine[:, [1, 0, 2, 3]]), folder / "copy.nrrd", "")
+    write_nrrd(Scan(chest.voxels.swapaxes(1, 2), chest.affine[:, [1, 0, 2, 3]]), folder / "copy.nrrd", "")
     save(Scan(chest.voxels[..., ::-1], chest.affine), folder / "mirrored.nii")
     report = index(library.store.folder, [folder, tmp_path / "nowhere.nii"])
     assert counts(report) == (1, 0, 1, 2)

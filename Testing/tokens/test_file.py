@@ -37,7 +37,7 @@ def test_a_damaged_file_is_refused(stored, damage):
 
 
 def test_a_newer_file_is_refused(stored):
-    stored.write_bytes(gzip.compress(gzip.decompress(stored.read_bytes()).replace(b'"version": 1', b'"version": 2'), 1))
+    stored.write_bytes(gzip.compress(gzip.decompress(stored.read_bytes()).replace(b'"version": 2', b'"version": 3'), 1))
     with pytest.raises(InputError, match="newer"):
         load_tokens(stored)
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from OWTEngine.datasets.labels import Labels
 from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.scans.body import Framing
-from OWTEngine.training.cache import prepare_data_set
+from OWTEngine.scans.scan import Grid
+from OWTEngine.training.cache import _owners, prepare_data_set
 from OWTEngine.training.preset import load_preset
 from Testing.datasets.data_sets import save, write_nnunet, write_pictures, write_totalsegmentator
 from Testing.phantoms import phantom, write_phantoms
@@ -28,7 +30,7 @@ def test_every_layout_gives_the_same_arrays_and_knows_what_it_labels(tmp_path, p
     for case, count in zip(prepared, (5, 4, 3), strict=True):
         assert np.array_equal(case.arrays()[0], image)
         assert np.array_equal(case.arrays()[1], classes * (classes <= count))
-        assert case.known.tolist() == [n <= count for n in range(6)]
+        assert case.known.tolist() == [n <= count for n in range(14)]
 
 
 def test_an_empty_organ_is_absent_but_a_missing_mask_is_unlabelled(tmp_path, preset):
@@ -38,6 +40,14 @@ def test_an_empty_organ_is_absent_but_a_missing_mask_is_unlabelled(tmp_path, pre
     _, case = prepare_data_set(find_cases(tmp_path / "data"), preset, tmp_path / "cache")
     assert case.known[:4].tolist() == [True, False, True, True]
     assert (case.boxes[3] == -1).all()
+
+
+@pytest.mark.parametrize("order", [[[1], [2]], [[2], [1]]])
+def test_where_segments_overlap_the_smaller_wins(order):
+    masks = {1: np.ones((1, 4, 4), bool), 2: np.eye(4, dtype=bool)[None]}
+    owners = _owners(Labels(Grid((1, 4, 4), np.eye(4)), lambda values: masks[values[0]]), order)
+    assert np.array_equal(owners == order.index([2]) + 1, masks[2])
+    assert owners.all()
 
 
 def test_the_cache_follows_the_files_and_the_preset(tmp_path, preset):

@@ -5,7 +5,7 @@ import torch
 from OWTEngine.errors import InputError
 from OWTEngine.networks.lpips import load_lpips
 from OWTEngine.networks.paper import PaperOWT
-from OWTEngine.training.losses import share_loss
+from OWTEngine.training.losses import merge_unlabelled, share_loss
 from OWTEngine.training.methods import METHODS, group_target
 from OWTEngine.training.optimizers import make_optimizers
 from OWTEngine.training.preset import load_preset
@@ -40,10 +40,17 @@ def test_an_unlabelled_organ_stays_with_the_background():
 
 
 def test_an_unlabelled_organ_is_not_taught_as_background():
-    target, finds_organ = (torch.eye(3)[[0, 1, last]].T[None] for last in (0, 2))
-    unknown, known = torch.tensor([[True, True, False]]), torch.tensor([[True, True, True]])
-    assert share_loss(finds_organ, target, unknown) == share_loss(target, target, unknown)
-    assert share_loss(finds_organ, target, known) > share_loss(target, target, known) + 1
+    target, finds_organ = (torch.eye(3)[[0, 1, last]].T for last in (0, 2))
+    unknown, known = torch.tensor([True, True, False]), torch.tensor([True, True, True])
+    assert share_loss(merge_unlabelled(finds_organ, unknown), target) == share_loss(target, target)
+    assert share_loss(merge_unlabelled(finds_organ, known), target) > share_loss(target, target) + 1
+
+
+def test_settled_voxels_count_as_if_they_were_given():
+    torch.manual_seed(0)
+    share, target, settled = torch.rand(3, 9).softmax(0), torch.eye(3).repeat(1, 3), torch.eye(3)[:, [0, 0, 0, 2]]
+    whole = share_loss(torch.cat([share, settled], 1), torch.cat([target, settled], 1))
+    torch.testing.assert_close(share_loss(share, target, settled.sum(1)), whole)
 
 
 @pytest.mark.parametrize(("name", "slab"), [("paper-2d", 1), ("paper-4slice", 4)])
@@ -108,5 +115,5 @@ def test_a_favoured_organ_is_taught_at_lower_odds_than_it_is_drawn():
     plain, favoured = (METHODS["framed"](tiny("compact-ct", f"loss.favour={{liver={n}}}")) for n in (1, 3))
     favoured.load_state_dict(plain.state_dict())
     favoured.network.collector.share.bias.data[1] += np.log(3)
-    batch = random_batch((1, 8, 16, 16), [[1] * 6], [1] * 9)
+    batch = random_batch((1, 8, 32, 32), [[1] * 14], [1] * 14)._replace(seeds=[0])
     torch.testing.assert_close(favoured(batch), plain(batch))

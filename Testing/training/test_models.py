@@ -1,5 +1,7 @@
 """Each scaled-down preset learns phantoms, and its export gives what torch gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,16 +10,22 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import OWTEngine
 from OWTEngine.cli import main
+from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.errors import InputError
+from OWTEngine.inference.attention import attend
 from OWTEngine.inference.baselines import Baseline
 from OWTEngine.inference.folder import describe
+from OWTEngine.inference.model import Model
+from OWTEngine.inference.placing import place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.scans.body import prepare
+from OWTEngine.training.cache import prepare_data_set
+from OWTEngine.training.calibration import calibrate
 from OWTEngine.training.checkpoint import load_checkpoint
 from OWTEngine.training.fine_tune import start_from_model
 from OWTEngine.training.methods import METHODS
-from OWTEngine.training.preset import load_preset
-from Testing.phantoms import phantom
+from OWTEngine.training.preset import Augmentation, load_preset
+from Testing.phantoms import phantom, write_phantoms
 from Testing.training.tiny import CHANGES, tiny
 
 COMPACT = ["compact-ct", "compact-mr", "fine-tune"]
@@ -69,17 +77,20 @@ def test_it_learns_phantoms(name, trained):
 def test_a_compact_export_agrees_with_torch(name, trained):
     preset, network = in_torch(trained(name))
     model, image = OWTEngine.load_model(trained(name)), unseen(preset)[:16, :40, :48]
-    shares = network.attend(torch.from_numpy(image.copy())[None, None])[0].softmax(0)[1 : network.groups]
-    exported = Graphs(model.description).run("encoder", image=image.reshape(4, 4, 5, 8, 6, 8))[0].swapaxes(0, 1)
+    pixels = torch.from_numpy(image.copy())
+    shares = network.collector.shares(network.features(pixels[None, None])[0], pixels)[1 : network.groups]
+    attention = attend(image, model.description, Graphs(model.description))
+    whole = tuple(map(slice, (0, 0, 0), attention.cells.shape[1:]))
+    exported = np.stack([attention.share(organ, whole) for organ in model.description.organs])
     assert np.percentile(np.abs(exported - shares.numpy()), 99) < 0.06  # it is 8-bit
     assert dice(exported > 0.5, shares.numpy() > 0.5) > 0.95
 
-    groups = model.codec.encode(image, background=True)
-    frame = groups["liver"].frame
-    share = torch.from_numpy(exported)[preset.classes.index("liver") - 1][
-        frame[0], *(slice(side.start // 2, side.stop // 2) for side in frame[1:])
-    ]
-    tokens = network.collector(torch.from_numpy(image[frame].copy()), share, network.lattices[1])
+    scan = phantom(99)[0]
+    groups = model.codec.tokenize(scan, background=True).groups
+    findings = place(scan, model.description, Graphs(model.description)).findings
+    (liver,) = model.description.select("liver")
+    inputs = findings.attention.image[groups["liver"].box].copy(), findings.found[liver].share
+    tokens = network.collector(*map(torch.from_numpy, inputs), network.lattices[1])
     assert np.abs(groups["liver"].values - tokens.numpy()).mean() < groups["liver"].step
     for group in groups.values():
         (layer,) = model.codec.decode({"": group})
@@ -91,7 +102,7 @@ def test_a_compact_export_agrees_with_torch(name, trained):
 def test_a_paper_export_agrees_with_torch(name, trained):
     preset, network = in_torch(trained(name))
     codec, image = OWTEngine.load_model(trained(name)).codec, unseen(preset)
-    expected, groups = network.encode(as_slabs(image, preset)), codec.encode(image, background=True)
+    expected, groups = network.encode(as_slabs(image, preset)), codec.encode(image)
     for names in (["background"], list(groups)[1:2], list(groups)):
         tokens = expected[:, [preset.classes.index(name) for name in names]]
         np.testing.assert_allclose(groups[names[0]].values, tokens[:, 0], atol=0.02 * tokens.abs().max().item())
@@ -181,3 +192,17 @@ def test_the_card_and_the_pictures(trained):
     for file in (run / "model").iterdir():
         assert not any(text.encode() in file.read_bytes() for text in (str(run.parent), "phantom", "site-packages"))
     assert EventAccumulator(str(run / "tensorboard")).Reload().Tags()["images"] == ["held-out cases"]
+
+
+def test_quality_is_calibrated_only_with_enough_held_out_cases(trained, tmp_path):
+    run = trained("compact-ct")
+    (liver,) = OWTEngine.segment(phantom(99)[0], "liver", run).measurements
+    assert (liver.quality, liver.mark) == (None, "not measured")  # it held out one
+
+    preset = in_torch(run)[0]
+    held_out = prepare_data_set(find_cases(write_phantoms(tmp_path / "new", 3, seed=50)), preset, tmp_path / "cache")
+    model = OWTEngine.load_model(run).description
+    factors = calibrate(model.folder, held_out, replace(preset, augmentation=Augmentation(intensity=1)))
+    scan, labels = phantom(99)
+    result = OWTEngine.segment(scan, "liver", Model(replace(model, calibration=factors)))
+    assert result.measurements[0].quality == pytest.approx(dice(result.mask.voxels == 1, labels.voxels == 1), abs=0.04)

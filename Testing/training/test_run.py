@@ -145,7 +145,7 @@ def test_a_run_carries_on_only_with_its_own_preset_and_data(phantom_data, tmp_pa
 
     with filelock.FileLock(run / ".lock"), pytest.raises(InputError, match="Another training"):
         train([phantom_data], run, preset)
-    save_file({}, run / loop.CHECKPOINT, {"version": "2"})
+    save_file({}, run / loop.CHECKPOINT, {"version": "3"})
     with pytest.raises(InputError, match="newer"):
         train([phantom_data], run, preset)
     (run / loop.CHECKPOINT).write_bytes(b"half a file")

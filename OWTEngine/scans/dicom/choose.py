@@ -18,7 +18,7 @@ _LISTED = 12
 @closing_zips()
 def choose_series(path: Path, wanted: str | None, frame: int | None) -> Series:
     """``wanted`` is a key of the listing, a series UID, a description or a label. ``frame`` counts phases from 0."""
-    matches = found = series_at(path)
+    found = series_at(path)
     if wanted is not None:
         wanted = str(wanted)
         matches = [one for one in found if wanted in (one.header.number or "0", one.long_key, one.header.uid)]
@@ -26,6 +26,8 @@ def choose_series(path: Path, wanted: str | None, frame: int | None) -> Series:
         matches = matches or [one for one in found if wanted.casefold() in one.label.casefold().split(", ")]
         if not matches:
             raise InputError(f"{path} has no such series. Give --series one of: {_listing(found, found)}.")
+    else:
+        matches = found
     first = matches[0]
     phases = all(
         one.slices and one.header is first.header and one.slices[0].orientation == first.slices[0].orientation

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from OWTEngine.scans.dicom.archives import on_disk, open_file
 from OWTEngine.scans.dicom.elements import UNDEFINED, Elements, read_elements
 from OWTEngine.scans.dicom.tags import read_tags
 from OWTEngine.scans.stored import reading
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 _NOT_SCANS = ("SEG", "RTDOSE", "RTIMAGE", "SM")
 _SCAN_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("2", "2.1", "2.2", "4", "4.1", "4.4", "128", "130"))
@@ -69,8 +72,8 @@ class Header:
     broken: bool = False  # it should have had some, so its series cannot be trusted
 
 
-def open_dataset(path: Path) -> Any:
-    """The whole header as a pydicom ``Dataset``, with its text decoded."""
+def open_dataset(path: Path) -> "Dataset":
+    """The whole header, with its text decoded."""
     import pydicom
 
     with reading(path), open_file(path) as file:
@@ -88,7 +91,7 @@ def read_header(path: Path) -> Header | None:
         return None
     owner = hash(found.text("PatientID") + found.text("StudyInstanceUID"))
     frames = found.text("NumberOfFrames")
-    images = 0 if "LOCALIZER" in found.text("ImageType") else int(frames) if frames.isdecimal() else 1
+    images = 0 if _is_localiser(found) else int(frames) if frames.isdecimal() else 1
     number = _printable(found.text("SeriesNumber"))
     series = found.text("SeriesInstanceUID"), number, _printable(modality), owner, images, _is_coloured(found)
     kind = found.text("MediaStorageSOPClassUID") or found.text("SOPClassUID")
@@ -113,12 +116,16 @@ def _printable(text: str) -> str:
     return text[:16] if text.isprintable() else ""
 
 
+def _is_localiser(found: Elements) -> bool:
+    return "LOCALIZER" in found.text("ImageType")
+
+
 def _is_coloured(found: Elements) -> bool:
     return found.text("PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2", "")
 
 
 def _slices(found: Elements, path: Path) -> tuple[Slice, ...]:
-    if "LOCALIZER" in found.text("ImageType"):
+    if _is_localiser(found):
         raise InputError(f"{path} is a 2D localiser, not a volume. Give the folder of the CT or MR series.")
     if "MOSAIC" in found.text("ImageType"):
         raise InputError(f"{path} is a mosaic of slices. Convert it to NIfTI first, for example with dcm2niix.")

@@ -142,14 +142,15 @@ def _segment(number: int, organ: Organ) -> highdicom.seg.SegmentDescription:
     def concept(value: str, meaning: str, scheme: str = "SCT") -> highdicom.sr.CodedConcept:
         return highdicom.sr.CodedConcept(value, scheme, meaning)
 
-    family = concept("123110", "Artificial Intelligence", "DCM")
     segment = highdicom.seg.SegmentDescription(
         number,
         organ.title[:64],
         concept(*organ.facts.category),
         concept(*organ.code),
         "AUTOMATIC",
-        highdicom.AlgorithmIdentificationSequence("OWT", family, _version()),
+        highdicom.AlgorithmIdentificationSequence(
+            "OWT", concept("123110", "Artificial Intelligence", "DCM"), _version()
+        ),
         display_color=highdicom.color.CIELabColor.from_rgb(*organ.colour),
     )
     if organ.side:

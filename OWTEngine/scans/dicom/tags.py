@@ -47,4 +47,5 @@ def read_tags(found: Elements, holder: Callable[[str], Elements]) -> dict[str, s
 
 
 def _binary(found: Elements, keyword: str, code: str) -> str:
-    return " ".join(f"{value:.4g}" if code != "L" else str(value) for value in found.binary(keyword, code))
+    values = found.binary(keyword, code)
+    return " ".join(f"{value:.4g}" if code != "L" else str(value) for value in values) if values else ""

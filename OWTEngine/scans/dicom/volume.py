@@ -40,7 +40,10 @@ def read_series(series: Series) -> Scan:
         )
     _check_gaps(levels, path)
     even = np.abs(offsets - np.linspace(0, offsets[-1], len(slices))).max() <= _ROUNDING_MM
-    depth, notes = (len(slices), []) if even else _even_out(offsets, levels)
+    depth = len(slices)
+    notes: list[str] = []
+    if not even:
+        depth, notes = _even_out(offsets, levels)
     affine = LPS @ affine_from(np.array([*first.axes, span / (depth - 1)]), positions[0])
     grid = Grid((depth, *first.pixels.shape), affine)
     limits.check_grid(grid, path)

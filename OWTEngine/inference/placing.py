@@ -1,0 +1,97 @@
+"""Lay a scan on a compact model's grid as the body really lies, and at an adult's size.
+
+The header is believed unless the image speaks against it. A small network proposes poses from a thumbnail, and a small
+body proposes a larger scale. The encoder then reads the scan each way, and the reading that fits the anatomy wins.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from OWTEngine.inference.attention import as_blocks, attend
+from OWTEngine.inference.finding import Findings
+from OWTEngine.inference.folder import Description
+from OWTEngine.inference.runtime import Graphs
+from OWTEngine.scans.body import Framing, Window, prepare
+from OWTEngine.scans.pose import Pose
+from OWTEngine.scans.scan import Grid, Scan
+
+_RIVAL = 3.0  # a pose is tried if its mean log probability is within this of the best
+_MOST_RIVALS = 3
+_BETTER_POSE = 1.08  # times the evidence for the header's reading, which another must pass
+_SWAY = 0.04  # that factor falls by this for each unit of log probability that the pose has over the header's
+_BETTER_SIZE = 1.25  # more, since organs in a narrow field of view look a little surer when enlarged
+_ADULT_LIVER_ML = 900
+_SMALL = 0.8  # of the training cases' size: below, a body may be a child's
+_SMALLEST = 0.2  # a newborn has 0.3
+_LEAN = 0.82  # a stout child's organs are this much smaller than its trunk suggests
+
+
+@dataclass(frozen=True)
+class Placing:
+    grid: Grid
+    window: Window
+    pose: Pose
+    findings: Findings
+
+
+def place(scan: Scan, description: Description, graphs: Graphs) -> Placing:
+    framing = Framing(**description.framing)
+    best = _best_pose(*prepare(scan, framing), description, graphs)
+    scales = [] if framing.field else _smaller_scales(best, description)
+    finer = (replace(framing, spacing=tuple(scale * mm for mm in framing.spacing)) for scale in scales)
+    enlarged = (_best_pose(*prepare(scan, one), description, graphs) for one in finer)
+    return _choose(best, ((other, _BETTER_SIZE) for other in enlarged))
+
+
+def placing_notes(grid: Grid, framing: Framing) -> list[str]:
+    """What the user should know of how a scan was laid on ``grid``. The grid tells it all, so a token file does too."""
+    scale = grid.spacing[1] / framing.spacing[1]
+    small = (
+        f"The body is small, as a child's, and was read at {1 / scale:.1f} times its size. No real child was measured."
+    )
+    return [note for note in (Pose.of(grid).note, small if scale < _SMALL else "") if note]
+
+
+def _choose(stated: Placing, others: Iterable[tuple[Placing, float]]) -> Placing:
+    """The reading with the most evidence, if it shows an abdomen and beats the ``stated`` one by its own factor."""
+    best = stated
+    for other, margin in others:
+        needed = max(best.findings.evidence, margin * stated.findings.evidence)
+        if other.findings.in_abdomen and other.findings.evidence > needed:
+            best = other
+    return best
+
+
+def _best_pose(image: Scan, window: Window, description: Description, graphs: Graphs) -> Placing:
+    def read(pose: Pose) -> Placing:
+        upright = pose.undo(image)
+        return Placing(upright.grid, window, pose, Findings(attend(upright.voxels, description, graphs), description))
+
+    stated = read(Pose())
+    if "pose.onnx" not in description.graphs:
+        return stated
+    scores = _pose_scores(image.voxels, description, graphs)
+    if image.grid.spacing[1] != image.grid.spacing[2]:  # rows and columns cannot change places
+        scores[[pose.swapped for pose in Pose.all()]] = -np.inf
+    rivals = [n for n in np.argsort(-scores)[:_MOST_RIVALS].tolist() if n and scores[n] > scores.max() - _RIVAL]
+    margins = np.maximum(_BETTER_POSE - _SWAY * (scores - scores[0]), 1)
+    return _choose(stated, ((read(Pose(n)), margins[n]) for n in rivals))
+
+
+def _smaller_scales(placing: Placing, description: Description) -> list[float]:
+    """The sizes, as parts of an adult's, that the patient may have if the body is small."""
+    side_mm = float(np.sqrt((placing.grid.spacing * placing.grid.shape)[1:].prod()))
+    size = side_mm / description.options.get("body_mm", side_mm)
+    livers = [one.volume_ml for organ, one in placing.findings.found.items() if organ.name == "liver"]
+    return [size, _LEAN * size] if _SMALLEST < size < _SMALL and sum(livers) < _ADULT_LIVER_ML else []
+
+
+def _pose_scores(image: np.ndarray, description: Description, graphs: Graphs) -> np.ndarray:
+    """Each pose's log probability, as a mean over the regions that show organs."""
+    region = description.options["region"]
+    image = np.pad(image, ((0, -len(image) % region[0]), (0, 0), (0, 0)), "edge")
+    image = np.pad(image, [(0, -size % unit) for size, unit in zip(image.shape, region, strict=True)])
+    votes, organs = graphs.run("pose", image=as_blocks(image, region))
+    return np.average(votes.reshape(organs.size, -1), 0, organs.ravel() ** 2 + 1e-6)

@@ -1,0 +1,1 @@
+"""Make the few training scans stand for other scanners, sequences and patients."""
