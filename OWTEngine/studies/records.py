@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,7 @@ class Record:
             self.store()
 
     def store(self) -> None:
-        entries = {key: value for key, value in asdict(self).items() if key != "path"}
+        entries = {key: value for key, value in vars(self).items() if key != "path"}
         with atomic(_stored_at(self.path)) as scratch:
             scratch.write_text(json.dumps({"version": VERSION} | entries), "utf-8")
 
@@ -87,7 +87,7 @@ class Record:
         """Whether a record that has no content digest was made from this scan.
 
         Its rows tell: no other scan has the same mean within each organ of the mask. Where the mask is edited, empty or
-        no volume, the scan's place, size and date must do.
+        no volume, the scan's place, size and date must do, if the system has seen no change to its files since.
         """
         if self.scan or not (self.name in source.name or source.name in self.name):  # names grow to stay apart
             return False
@@ -102,7 +102,9 @@ class Record:
                     return False
                 means = [scan.voxels[mask.voxels == row["label"]].mean(dtype=float) for row in found]
                 return np.allclose(means, [row["mean_intensity"] for row in found], rtol=_MEAN_TOLERANCE)
-        return same_files and self.place == source.place
+        recorded = _stored_at(self.path).stat().st_mtime_ns
+        untouched = all(file.stat().st_ctime_ns <= recorded for file in source.files)
+        return same_files and untouched and self.place == source.place
 
 
 def mask_records(folder: Path) -> list[Record]:

@@ -13,7 +13,7 @@ from OWTEngine.inference import api
 from OWTEngine.studies import batch as batches
 from Testing.faults import fail_once
 from Testing.phantoms import phantom
-from Testing.released.relocate import STORED, copy_stored
+from Testing.released.relocate import STORED, VALUES, copy_stored
 from Testing.scans.dicom_writer import write_series
 from Testing.search.archive import save
 
@@ -211,3 +211,16 @@ def test_a_record_of_version_1_is_matched_by_its_rows(tmp_path):
     rows = table(stored / "batch")
     assert (batch.skipped, batch.segmented, len(rows)) == (1, 1, len(before) + 1)
     assert all(row.items() <= rows[name].items() for name, row in before.items())
+
+
+def test_a_record_of_version_1_whose_mask_proves_nothing_needs_an_untouched_scan(tmp_path):
+    stored = copy_stored(tmp_path / "stored")
+    scan = stored / "archive/usual.nii.gz"
+    (stored / "batch/usual_organs.nii.gz").write_bytes(b"edited")
+    shutil.copytree(stored / "batch", stored / "second")
+    assert segment_many([scan], stored / "batch", model=MODEL).skipped == 1
+
+    scan.write_bytes(scan.read_bytes())  # for all that the record can tell, another patient of that size and date
+    os.utime(scan, (VALUES["scan_date"], VALUES["scan_date"]))
+    assert segment_many([scan], stored / "second", model=MODEL).segmented == 1
+    assert (stored / "second/usual_organs.nii.gz").read_bytes() == b"edited"
