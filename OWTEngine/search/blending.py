@@ -13,6 +13,7 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.search.library import signatures_of
+from OWTEngine.search.signature import outline_of
 from OWTEngine.tokens.blend import average, check_weight
 
 _MARGIN = 2  # voxels round both organs
@@ -28,7 +29,10 @@ class Blend:
 
     def __init__(self, first: Case, second: Case, organs: str | Sequence[str]) -> None:
         self._first = first
-        self._pairs = [_Pair(first, second, organ) for organ in _common(first, second, organs)]
+        common = _common(first, second, organs)
+        self._pairs = [_Pair(first, second, organ) for organ in common]
+        self.centres = [signatures_of(case, [common[0].name])[common[0]].centre_ras for case in (first, second)]
+        """Of the first organ in each case, in RAS."""
         grid = first.tokens.grid
         corners = grid.to_index(np.concatenate([pair.grid(w).corners() for pair in self._pairs for w in (0, 1)]))
         ends = zip(np.floor(corners.min(0)), np.ceil(corners.max(0)), strict=True)
@@ -89,9 +93,7 @@ class _Shape:
 
     @classmethod
     def of(cls, case: Case, organ: Organ) -> "_Shape":
-        layer = case.outline(organ)
-        assert layer
-        grid = case.tokens.grid.crop(layer.box)
+        layer, grid = outline_of(case, organ)
         result = case.result(organ, grid)
         assert result
         first, last = np.transpose([(side.start, side.stop - 1) for side in result.box])
@@ -116,7 +118,8 @@ class _Pair:
 
     def grid(self, weight: float) -> Grid:
         ours, theirs = self._shapes
-        return self._lattice(ours, ours.spread ** (1 - weight) * theirs.spread**weight)
+        their_spread = theirs.spread * theirs.grid.spacing / ours.grid.spacing  # a small body has finer voxels
+        return self._lattice(ours, ours.spread ** (1 - weight) * their_spread**weight)
 
     def layer(self, weight: float) -> Layer:
         (depth, trust, mean, detail), (other_depth, other_trust, other_mean, other_detail) = self._fields

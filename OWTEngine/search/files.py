@@ -27,22 +27,20 @@ class Files:
         self._checked: set[str] = set()
 
     def model(self, model: str) -> Model:
-        if model not in self._checked and not _is_whole(self._model_folder(model), model):
+        if not self._has_model(model):
             raise InputError(
                 f"The library {self._folder} has a damaged copy of its model. Mend it with `index LIBRARY --rebuild`, "
                 "adding --model if the model is your own."
             )
-        self._checked.add(model)
         return load_model(self._model_folder(model))
 
     def copy_model(self, description: Description) -> None:
         """Make the library's copy, or mend it."""
-        folder = self._model_folder(description.hash)
-        if folder.is_dir() and (description.hash in self._checked or _is_whole(folder, description.hash)):
-            self._checked.add(description.hash)
+        if self._has_model(description.hash):
             return
         if not _is_whole(description.folder, description.hash):
             raise damaged(description.folder)
+        folder = self._model_folder(description.hash)
         with atomic(folder) as scratch:
             scratch.mkdir()
             for name in ("model.json", *description.graphs):
@@ -78,6 +76,12 @@ class Files:
                     shutil.rmtree(path)
                 else:
                     path.unlink()
+
+    def _has_model(self, model: str) -> bool:
+        folder = self._model_folder(model)
+        if model not in self._checked and _is_whole(folder, model):
+            self._checked.add(model)
+        return model in self._checked and folder.is_dir()
 
     def _token_file(self, number: int, model: str) -> Path:
         return self._folder / "tokens" / f"{number}-{model[:_DIGITS]}.owt"

@@ -62,25 +62,26 @@ def index(
     waiting = [source for source, now in stamps.items() if not now or known.get(source.place) != now]
     report = Report(unchanged=len(stamps) - len(waiting))
 
-    displaced: set[int] = set()
+    displaced: set[int | None] = set()
     for source, reading in _in_turn(waiting, _read_source, report, progress, cancelled):
         with listing_failure(report.failures, source.title):
             scan, content = reading.result()
             with store.transaction() as database:
                 held = database.case_with(content)
-            case = None if held else open_case(scan, _model_for(store, scan, given), background=False)
-            organs = describe_organs(case) if case else []
-            with store.transaction(write=True) as database:
-                number = database.case_with(content) or add_case(store, database, content, case, organs)
-                before = database.set_place(number, source.place, Place(source.path, source.series), stamps[source])
-            if not held:
-                report.added += 1
-            elif before == number:
-                report.unchanged += 1
+            place = Place(source.path, source.series)
+            if held:
+                with store.transaction(write=True) as database:
+                    before = database.set_place(held, source.place, place, stamps[source])
+                report.unchanged += before == held
+                report.duplicates += before != held
             else:
-                report.duplicates += 1
-            if before:
-                displaced.add(before)
+                case = open_case(scan, _model_for(store, scan, given), background=False)
+                organs = _describe_organs(case)
+                with store.transaction(write=True) as database:  # another run may have added it meanwhile
+                    number = database.case_with(content) or _add_case(store, database, content, case, organs)
+                    before = database.set_place(number, source.place, place, stamps[source])
+                report.added += 1
+            displaced.add(before)
 
     with store.transaction() as database:
         report.notes += [
@@ -130,7 +131,7 @@ def _move_to(new: Model, store: Store, report: Report, progress: Progress | None
     for number, reading in _in_turn(waiting, read, report, progress, cancelled):
         with listing_failure(report.failures, f"#{number} {places[number][0].path if places[number] else ''}".strip()):
             case = open_case(reading.result(), new, background=False)
-            organs = describe_organs(case)
+            organs = _describe_organs(case)
             with store.transaction(write=True) as database:
                 if database.case_with(fingerprints[number]) == number:  # unless it was removed meanwhile
                     _store_encoding(store, database, number, case, organs)
@@ -144,16 +145,14 @@ def _move_to(new: Model, store: Store, report: Report, progress: Progress | None
             raise InputError("Scans were added to the library while it was being rebuilt. Run --rebuild again.")
 
 
-def describe_organs(case: Case) -> list[StoredOrgan]:
+def _describe_organs(case: Case) -> list[StoredOrgan]:
     """What a library keeps of each organ that was found."""
     found = ((organ, signature_of(case, organ)) for organ in case.model.description.organs)
     return [StoredOrgan(organ.name, one, thumbnail(case, organ, one.centre_ras)) for organ, one in found if one]
 
 
-def add_case(store: Store, database: Database, content: str, case: Case | None, organs: list[StoredOrgan]) -> int:
+def _add_case(store: Store, database: Database, content: str, case: Case, organs: list[StoredOrgan]) -> int:
     """Store a case with the fingerprint ``content``, within a write transaction. Returns its number."""
-    if case is None:
-        raise InputError("Its case was removed while it was being indexed. Run `index` again.")
     modality = case.model.description.modality
     if modality not in database.models():
         database.use_model(modality, case.tokens.model)
@@ -196,12 +195,11 @@ def _in_turn(
     cancelled: Cancelled | None,
 ) -> Iterator[tuple[_Item, Future[_Read]]]:
     """Each item with its reading, until the run is cancelled."""
-    if progress:
-        progress(0, len(items))
+    progress = progress or (lambda done, total: None)
+    progress(0, len(items))
     for done, reading in enumerate(prefetch(partial(read, item) for item in items)):
         if cancelled and cancelled():
             report.cancelled = True
             return
         yield items[done], reading
-        if progress:
-            progress(done + 1, len(items))
+        progress(done + 1, len(items))

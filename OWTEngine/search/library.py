@@ -1,10 +1,8 @@
 """A library of encoded cases: list them, note them, search them and open them."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -12,13 +10,15 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ScanLike, open_case
+from OWTEngine.inference.folder import Description
 from OWTEngine.inference.model import Model
 from OWTEngine.organs import BACKGROUND, Organ
-from OWTEngine.scans.identity import fingerprint
+from OWTEngine.scans.find import find_scans
+from OWTEngine.scans.identity import fingerprint, stamp
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
-from OWTEngine.search.ranking import Table
+from OWTEngine.search.ranking import Table, over_organs
 from OWTEngine.search.results import Entry, Match, Place
 from OWTEngine.search.signature import Signature, signature_of
 from OWTEngine.search.store import Database, Store
@@ -38,11 +38,10 @@ class Library:
         self.store = Store(folder)
         self._tables: dict[tuple[str, str], tuple[object, np.ndarray, Table]] = {}
         self._encoded: WeakKeyDictionary[Case, Case] = WeakKeyDictionary()
-        self._fingerprints: WeakKeyDictionary[Case, str] = WeakKeyDictionary()
 
     def __len__(self) -> int:
         with self.store.transaction() as database:
-            return database.count()
+            return len(database.numbers())
 
     def entries(self) -> list[Entry]:
         with self.store.transaction() as database:
@@ -100,36 +99,39 @@ class Library:
     def search(
         self, query: ScanLike | Case, organs: str | Sequence[str] = _ALL, top: int = 5, farthest: bool = False
     ) -> list[Match]:
-        """The cases that have every one of ``organs``, best first. "all" names the organs that the query has.
+        """The cases whose ``organs`` are most like the query's, best first.
 
-        At most ``top`` are listed, and with ``farthest`` they are the least similar. The query itself is left out.
+        A case must have each organ that is named. "all" adds the query's other organs but the tubes, and one of those
+        that a case lacks counts as the worst of matches. At most ``top`` are listed, and with ``farthest`` they are the
+        least similar. The query itself is left out.
         """
         if top < 1:
             raise InputError(f"Cannot list {top} cases. Ask for 1 or more.")
         case = self.encode(query)
         model = case.tokens.model
         signatures = signatures_of(case, organs)
+        named, _ = choose_organs(case.model.description, organs)
         with self.store.transaction() as database:
-            tables = [self._table(database, model, organ) for organ in signatures]
-            numbers = reduce(partial(np.intersect1d, assume_unique=True), (ids for ids, _ in tables))
-            apart = np.array(
-                [
-                    table.distances(signature.steps)[np.searchsorted(ids, numbers)]
-                    for (ids, table), signature in zip(tables, signatures.values(), strict=True)
-                ]
-            )
-            distances = np.sqrt(np.square(apart).mean(0))
+            tables = {organ: self._table(database, model, organ) for organ in signatures}
+            numbers = np.unique(np.concatenate([ids for ids, _ in tables.values()]))
+            apart = np.full((len(numbers), len(tables)), np.nan)  # a row for each case, a column for each organ
+            for column, (organ, (ids, table)) in enumerate(tables.items()):
+                apart[np.searchsorted(numbers, ids), column] = table.distances(signatures[organ].steps)
+            barred = np.isnan(apart[:, [organ in named for organ in tables]]).any(1)
+            distances = over_organs(apart)
+
             matches: list[Match] = []
-            for row in np.argsort(-distances if farthest else distances, kind="stable"):
+            order = np.argsort(-distances if farthest else distances, kind="stable")
+            for row in order[~barred[order]]:
                 number = int(numbers[row])
                 if distances[row] < _NEAR_ZERO and self._is_query(database, number, case):
                     continue
-                parts = [
-                    database.part(number, model, organ.name, distance)
-                    for organ, distance in zip(signatures, apart[:, row], strict=True)
-                ]
-                entry = _entry_beside(database, number, case)
-                matches.append(Match(entry, round(float(distances[row]), 4), tuple(parts)))
+                own = {organ.name: distance for organ, distance in zip(tables, apart[row], strict=True)}
+                lacks = tuple(name for name in own if np.isnan(own[name]))
+                parts = tuple(database.part(number, model, name, own[name]) for name in own if name not in lacks)
+                matches.append(
+                    Match(_checked_entry(database, number, case), round(float(distances[row]), 4), parts, lacks)
+                )
                 if len(matches) == top:
                     break
         return matches
@@ -145,11 +147,10 @@ class Library:
         return Case(model, replace(tokens, sources=scan.sources) if scan else tokens, scan)
 
     def _is_query(self, database: Database, number: int, query: Case) -> bool:
-        if query.scan and query not in self._fingerprints:
-            self._fingerprints[query] = fingerprint(query.scan)
-        return self._fingerprints.get(query) == database.fingerprint(number) or _same(
-            self.store.files.tokens(number, query.tokens.model), query.tokens
-        )
+        with suppress(InputError):  # damaged tokens need not stop a search
+            if _same(self.store.files.tokens(number, query.tokens.model), query.tokens):
+                return True
+        return query.scan is not None and fingerprint(query.scan) == database.fingerprint(number)
 
     def _table(self, database: Database, model: str, organ: Organ) -> tuple[np.ndarray, Table]:
         key = (model, organ.name)
@@ -160,17 +161,26 @@ class Library:
         return self._tables[key][1:]
 
 
-def signatures_of(case: Case, names: str | Sequence[str], which: str = "this scan") -> dict[Organ, Signature]:
-    """The named organs, each of which must be in the scan, or for "all", those that are."""
-    description = case.model.description
-    every = [name.strip().casefold() for name in ([names] if isinstance(names, str) else names)] == [_ALL]
-    organs = description.organs if every else description.select(names)
-    if not organs or not organs[0].label:
+def choose_organs(model: Description, names: str | Sequence[str]) -> tuple[tuple[Organ, ...], list[Organ]]:
+    """The named organs, and the chosen ones, to which "all" adds any but the tubes, whose length is arbitrary."""
+    given = names.split(",") if isinstance(names, str) else names
+    others = [name for name in given if name.strip().casefold() != _ALL]
+    named = model.select(others)
+    if not given or not all(organ.label for organ in named):
         raise InputError("Only organs are compared, not the background. Name one or more organs, or all.")
-    found = {organ: signature for organ in organs if (signature := signature_of(case, organ))}
-    if not found or not (every or len(found) == len(organs)):
-        missing = "organ" if every else " or ".join(organ.title for organ in organs if organ not in found)
-        raise InputError(f"No {missing} was found in {which}. Choose an organ that is in view, or another scan.")
+    every = len(others) < len(given)
+    return named, [organ for organ in model.organs if organ in named or (every and not organ.facts.tube)]
+
+
+def signatures_of(case: Case, names: str | Sequence[str], which: str = "this scan") -> dict[Organ, Signature]:
+    """Those of the chosen organs that the scan shows. It must show each one that is named."""
+    named, chosen = choose_organs(case.model.description, names)
+    found = {organ: signature for organ in chosen if (signature := signature_of(case, organ))}
+    missing = " or ".join(organ.title for organ in named if organ not in found)
+    if missing or not found:
+        raise InputError(
+            f"No {missing or 'organ to compare'} was found in {which}. Name one that is in view, or give another scan."
+        )
     return found
 
 
@@ -183,16 +193,21 @@ def read_unchanged(places: Iterable[Place], content: str) -> Scan | None:
     return None
 
 
-def _entry_beside(database: Database, number: int, query: Case) -> Entry:
-    """A match's entry, without its path if the query has been copied over its scan since the library was indexed."""
+def _checked_entry(database: Database, number: int, query: Case) -> Entry:
+    """A match's entry, without its path if another scan has been copied there since the library was indexed."""
     entry = database.entry(number)
-    if not (entry.path and query.tokens.sources):
+    if entry.path is None or entry.missing:
         return entry
-    file = Path(os.path.normpath(query.tokens.sources[0].absolute()))
-    place = Place(entry.path, entry.series)
-    if place.path in (file, file.parent) and not read_unchanged([place], database.fingerprint(number)):
-        return replace(entry, path=None, series=None, missing=True)
-    return entry
+    stamps = set(filter(None, database.stamps_of(number)))
+    asked = {file.resolve() for file in query.tokens.sources}
+    for source in find_scans([entry.path]):
+        # A stamp of version 1 holds only size and date. Trusting it saves reading every match of every search.
+        if stamp(source) in stamps or (source.stamp() in stamps and source.files[0].resolve() not in asked):
+            return entry
+    for place in entry.places:
+        if read_unchanged([place], database.fingerprint(number)):
+            return replace(entry, path=place.path, series=place.series)
+    return replace(entry, path=None, series=None, missing=True)
 
 
 def _same(stored: Tokens, query: Tokens) -> bool:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from OWTEngine.errors import InputError
 from OWTEngine.inference.pictures import font
 from OWTEngine.organs import Organ
-from OWTEngine.search.library import Library
+from OWTEngine.search.library import Library, choose_organs
 from OWTEngine.search.pictures import short
 from OWTEngine.search.ranking import is_cut, points
 from OWTEngine.search.results import Entry
@@ -43,11 +43,11 @@ def make_maps(library: Library, organs: str | Sequence[str] = "all") -> list[Map
     for modality in models:
         description = library.model(modality).description
         try:
-            chosen = description.select(organs)
+            _, chosen = choose_organs(description, organs)
         except InputError as error:
             refusals.append(error)
             continue
-        if one := _map(library, modality, description.hash, [organ for organ in chosen if organ.label]):
+        if one := _map(library, modality, description.hash, chosen):
             maps.append(one)
     if not maps:
         few = InputError(f"A map needs at least {_LEAST} organs that are not cut off. Index more scans.")

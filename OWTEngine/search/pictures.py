@@ -10,6 +10,7 @@ from OWTEngine.inference.pictures import font, grey, plane, sheet
 from OWTEngine.organs import Organ
 from OWTEngine.search.library import signatures_of
 from OWTEngine.search.results import Match
+from OWTEngine.search.signature import outline_of
 
 PIXELS = 128
 _MARGIN = 1.15  # of the organ's field, so that a large organ fits too
@@ -21,7 +22,8 @@ _LETTERS = 30  # that fit over a tile
 def thumbnail(case: Case, organ: Organ, centre: Sequence[float]) -> bytes:
     """A PNG of the organ's reconstruction: the axial slice through its centre, at one scale for all cases."""
     width_mm = _MARGIN * case.model.description.field_mm[organ.name]
-    picture = case.picture([organ], plane(centre, width_mm, PIXELS, body=case.tokens.grid))
+    _, body = outline_of(case, organ)
+    picture = case.picture([organ], plane(centre, width_mm, PIXELS, body=body))
     png = BytesIO()
     grey(picture.voxels[0], case.tokens.window).convert("L").save(png, "PNG", compress_level=1)
     return png.getvalue()
@@ -30,13 +32,15 @@ def thumbnail(case: Case, organ: Organ, centre: Sequence[float]) -> bytes:
 def contact_sheet(query: Case, matches: Sequence[Match], organs: str | Sequence[str]) -> Image.Image:
     """A row for each organ: the query, then the matches in order."""
     rows = []
-    for row, (organ, own) in enumerate(signatures_of(query, organs).items()):
+    for organ, own in signatures_of(query, organs).items():
         tiles = [_tile(f"query: {organ.title}", thumbnail(query, organ, own.centre_ras), own.volume_ml, own.cut_off)]
         for match in matches:
-            part = match.parts[row]
-            entry = match.entry
-            facts = part.thumbnail, part.volume_ml, part.cut_off, f"distance {part.distance:.3f}", entry.note
-            tiles.append(_tile(f"#{entry.id} {entry.name}", *facts))
+            caption = f"#{match.entry.id} {match.entry.name}"
+            if part := next((part for part in match.parts if part.organ == organ.name), None):
+                lead = f"distance {part.distance:.3f}"
+                tiles.append(_tile(caption, part.thumbnail, part.volume_ml, part.cut_off, lead, match.entry.note))
+            else:
+                tiles.append((short(f"not found in {caption}"), Image.new("RGB", (_TILE, _TILE))))
         rows.append(tiles)
     return sheet(rows)
 

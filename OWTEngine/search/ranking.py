@@ -24,6 +24,7 @@ from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH
 
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
 _NO_SLIDE = np.zeros(1, int)
+_LACKING = 2**0.5  # distance from an organ to nothing: with s.f = 0, square is 2
 _TYPICAL = 0.6  # distance between two people's organs
 _SHARE_FLOOR = 0.1  # a slide should fit over much of the query, but a tip that shows little must still find its place
 _TINY = 1e-9  # keeps 0 / 0 away where two organs have no level in common
@@ -32,6 +33,12 @@ _TINY = 1e-9  # keeps 0 / 0 away where two organs have no level in common
 def is_cut(levels: np.ndarray) -> np.ndarray:
     """For (..., levels, WIDTH): whether the scan ends within the organ, at the head or the foot."""
     return levels[..., -1].min(-1) < 1
+
+
+def over_organs(distances: np.ndarray) -> np.ndarray:
+    """The root mean square of each row of (cases, organs). NaN is an organ that the case lacks: no match is worse."""
+    worst = np.nanmax(distances, 0, initial=_LACKING)
+    return np.sqrt(np.square(np.where(np.isnan(distances), worst, distances)).mean(1))
 
 
 def points(levels: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ class Entry:
     """One case of a library."""
 
     id: int  # never given to another case
-    path: Path | None  # None once another scan has been indexed in its place
+    path: Path | None  # None once another scan is known to lie in its place
     series: str | None
     missing: bool  # nothing is at the path now
     modality: str
@@ -57,8 +57,9 @@ class Match:
     """A case that a search found."""
 
     entry: Entry
-    distance: float  # the root mean square of the parts'
+    distance: float  # the root mean square over the organs that were compared
     parts: tuple[Part, ...]  # in the model's order
+    lacks: tuple[str, ...] = ()  # the query's organs that the case does not show
 
     @property
     def volume_ml(self) -> float:
@@ -71,4 +72,4 @@ class Match:
     def as_json(self) -> dict[str, Any]:
         organs = [{name: value for name, value in vars(part).items() if name != "thumbnail"} for part in self.parts]
         facts = {"distance": self.distance, "volume_ml": self.volume_ml, "cut_off": self.cut_off, "organs": organs}
-        return self.entry.as_json() | facts
+        return self.entry.as_json() | facts | {"lacks": self.lacks}

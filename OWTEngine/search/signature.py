@@ -11,9 +11,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from OWTEngine.inference.case import Case
+from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.result import centre_of
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import bounding_box, sides_along
+from OWTEngine.scans.pose import Pose
+from OWTEngine.scans.scan import Grid, Scan, bounding_box, sides_along
 
 LEVELS = 16
 STEPS = 3  # a query is sampled this many times a level, so that it can slide along a stored organ
@@ -23,6 +25,7 @@ _OUTLINE = _RADII < 7.3  # the frequencies that are kept. Libraries hold vectors
 _TEXTURE = _RADII < 4.1
 _TEXTURE_WEIGHT = 1.5
 _LEAN = 4.0  # the weight of a level's centre, measured in fields
+_MIRROR = Pose(4)  # from left to right
 
 FEATURES = int(_OUTLINE.sum() + _TEXTURE.sum())
 WIDTH = FEATURES + 3  # of a level: its features, its centre's two coordinates, and how much of it the scan shows
@@ -52,15 +55,29 @@ def signature_of(case: Case, organ: Organ) -> Signature | None:
     return known[organ]
 
 
-def _signature(case: Case, organ: Organ) -> Signature | None:
+def outline_of(case: Case, organ: Organ) -> tuple[Layer, Grid]:
+    """The layer of an organ that was found, and the layer's own grid, with the axes on which it meets other cases'.
+
+    In a mirror image the model's grid mirrors the body back. But a kidney or an adrenal is named by the header's side
+    there, so it must stay as it lies to have the shape of that side's.
+    """
     layer = case.outline(organ)
-    result = case.result(organ)
-    if layer is None or result is None:
+    assert layer
+    grid = case.tokens.grid.crop(layer.box)
+    if not (organ.facts.pair and Pose.of(grid).swaps_sides):
+        return layer, grid
+    occupancy, texture = (_MIRROR.undo(Scan(part, grid.affine)) for part in (layer.occupancy, layer.texture))
+    return Layer(layer.box, occupancy.voxels, texture.voxels), occupancy.grid
+
+
+def _signature(case: Case, organ: Organ) -> Signature | None:
+    if (result := case.result(organ)) is None:
         return None
+    layer, grid = outline_of(case, organ)
     threshold = case.model.description.thresholds["direct"]
     box = bounding_box(layer.occupancy > threshold, 1)
     assert box
-    grid = case.tokens.grid.crop(layer.box).crop(box)
+    grid = grid.crop(box)
     voxel = grid.spacing / case.model.description.field_mm[organ.name]  # lengths from here on are in fields
     outline = np.clip(layer.occupancy[box] * np.float32(1 / threshold) - 0.5, 0, 1)
     shadow = outline.sum(0)

@@ -60,9 +60,6 @@ class Database(sqlite3.Connection):
         cases = "SELECT id FROM cases WHERE modality = ?"
         self.execute(f"DELETE FROM encodings WHERE id IN ({cases}) AND model != ?", (modality, model))
 
-    def count(self) -> int:
-        return self.execute("SELECT count(*) FROM cases").fetchone()[0]
-
     def numbers(self) -> list[int]:
         return [number for (number,) in self.execute("SELECT id FROM cases ORDER BY id")]
 
@@ -108,8 +105,12 @@ class Database(sqlite3.Connection):
         """For the key of each place, the stamp that its files had when they were read."""
         return dict(self.execute("SELECT key, stamp FROM places"))
 
+    def stamps_of(self, number: int) -> list[str]:
+        return [stamp for (stamp,) in self.execute("SELECT stamp FROM places WHERE id = ?", (number,))]
+
     def set_place(self, number: int, key: str, place: Place, stamp: str) -> int | None:
         """Record where a case is, and forget where it has moved from. Returns the case that was there before."""
+        self.entry(number)  # refuses a case that was removed meanwhile
         before = self.execute("SELECT id FROM places WHERE key = ?", (key,)).fetchone()
         path = os.fsencode(conceal(place.path))
         for other, stored in self.execute("SELECT key, path FROM places WHERE id = ?", (number,)).fetchall():

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+import OWTEngine  # its names for search load when they are first used
 from OWTEngine.inference import api
 from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.layers import union
@@ -19,17 +19,14 @@ from OWTEngine.scans.scan import Scan, bounding_box
 from OWTEngine.scans.values import stack
 from OWTEngine.worker.mailbox import Mailbox, Reply
 
-if TYPE_CHECKING:
-    from OWTEngine.worker.cases import Cases
-
 
 class Session:
     _case: Case
+    _blend: "OWTEngine.Blend"
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._seen: np.ndarray | None = None  # the scan as the model saw it, for the residual
-        self._cases: Cases | None = None
         self.chores: list[Callable[[], object]] = [import_runtime]  # for while no request waits
         self.progress: Callable[[int, int], None] | None = None  # hears done and total of the request in hand
 
@@ -84,29 +81,44 @@ class Session:
         }
 
     def count(self, library: str) -> int:
-        return self._in(library).count()
+        return len(_open_library(library))
 
     def index(self, library: str, path: str, model: str | None) -> Reply:
-        from OWTEngine.worker.cases import add_scans
-
-        return add_scans(library, path, model, self.progress)
+        report = OWTEngine.index(library, [path], model, self.progress)
+        return asdict(report) | {"count": self.count(library)}
 
     def search(self, library: str, organs: list[str], top: int) -> list[Reply]:
-        return self._in(library).search(self._case, organs, top)
+        matches = _open_library(library).search(self._case, organs, top)
+        return [one.as_json() | {"name": one.entry.name, "thumbnail": one.parts[0].thumbnail} for one in matches]
 
     def match(self, library: str, number: int, organs: list[str]) -> Reply:
-        return self._in(library).open(self._case, number, organs)
+        """Leave the case's scan in the mailbox, or its reconstruction if the scan has gone, and get ready to blend."""
+        query = _open_library(library).encode(self._case)
+        other = _open_library(library).open(number)
+        self._blend = OWTEngine.Blend(query, other, organs)
+        picture = other.scan or other.picture(other.groups, other.tokens.grid)
+        with self._mailbox.write_voxels() as file:
+            picture.voxels.tofile(file)
+        return {
+            "shape": picture.voxels.shape,
+            "dtype": picture.voxels.dtype.name,
+            "affine": picture.affine,
+            "window": other.tokens.window,
+            "generated": other.scan is None,
+            "centres": self._blend.centres,
+            "blend_window": query.tokens.window,
+        }
 
-    def blend(self, library: str, weight: float) -> Reply:
+    def blend(self, weight: float) -> Reply:
         """Of the scan and the last match."""
-        return self._in(library).blend(weight)
+        picture = self._blend.picture(weight, self._blend.grid)
+        return {"voxels": picture.voxels, "affine": picture.affine}
 
-    def _in(self, library: str) -> "Cases":
-        from OWTEngine.worker.cases import Cases
 
-        if self._cases is None or self._cases.folder != library:
-            self._cases = Cases(library, self._mailbox)
-        return self._cases
+@lru_cache(maxsize=1)
+def _open_library(folder: str) -> "OWTEngine.Library":
+    """It stays open, since a library's first search is its slowest."""
+    return OWTEngine.Library(folder)
 
 
 def _cut_out(labels: Scan, organs: Sequence[Organ]) -> dict[str, tuple[list[int], np.ndarray]]:

@@ -1,7 +1,5 @@
 """One case of a library beside the scan, with a blend of both between them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,15 +12,7 @@ from OWTSlicerLib.client import Steps
 from OWTSlicerLib.current import CurrentScan
 from OWTSlicerLib.volumes import InputVolume
 
-
-@dataclass(frozen=True)
-class Found:
-    """A case that a search has found."""
-
-    library: str
-    number: int
-    modality: str
-    organs: Sequence[str]  # that were compared
+Found = dict[str, Any]  # a match as `search --json` gives it, with its "library"
 
 
 class OpenMatch:
@@ -54,14 +44,15 @@ class OpenMatch:
         worker = self._current.jobs.worker
         volume = yield from self._current.encoded()
         self._current.jobs.doing = "Opening the match"
-        reply = yield from worker.call("match", library=found.library, number=found.number, organs=found.organs)
+        organs = [part["organ"] for part in found["organs"]]
+        reply = yield from worker.call("match", library=found["library"], number=found["id"], organs=organs)
         self._holder = worker.process
         self._blend_window = reply["blend_window"]
         image = vtk.vtkImageData()
         image.SetDimensions(reply["shape"][::-1])
         image.AllocateScalars(numpy_support.get_vtk_array_type(np.dtype(reply["dtype"])), 1)
         yield from worker.receive(numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()))
-        blend = yield from worker.call("blend", library=found.library, weight=self.weight)
+        blend = yield from worker.call("blend", weight=self.weight)
 
         node = _match_node(found, reply, volume.node.GetDisplayNode())
         node.SetAndObserveImageData(image)
@@ -79,7 +70,7 @@ class OpenMatch:
             yield from self._open(self.opened)
         elif self.opened:
             jobs.doing = "Blending"
-            reply = yield from jobs.worker.call("blend", library=self.opened.library, weight=self.weight)
+            reply = yield from jobs.worker.call("blend", weight=self.weight)
             if self.opened and self._current.input:
                 self._draw(self._current.input, reply)
 
@@ -93,12 +84,12 @@ class OpenMatch:
 
 
 def _match_node(found: Found, reply: dict[str, Any], scan_display: Any) -> Any:
-    name = mark = f"ANOTHER CASE (#{found.number})"
+    name = mark = f"ANOTHER CASE (#{found['id']})"
     window = reply["window"]
     if reply["generated"]:
         mark = f"{name}\n{nodes.GENERATED}"
         name = f"{nodes.GENERATED} organs of {name}"
-    elif scan_display and found.modality == "CT":
+    elif scan_display and found["modality"] == "CT":
         window = (scan_display.GetWindowLevelMin(), scan_display.GetWindowLevelMax())
     return nodes.volume("match", name, mark, reply["affine"], window)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from OWTEngine.errors import InputError
 from OWTSlicerLib import settings
@@ -22,8 +21,7 @@ class Similar:
         self.status = ""  # about the library
         self.failures: dict[str, str] = {}  # of the last indexing: path and reason
         self.notes: list[str] = []  # of the last indexing
-        self.matches: list[dict[str, Any]] = []  # best first
-        self._found: list[Found] = []  # how to open each of them
+        self.matches: list[Found] = []  # best first
 
     def use_library(self, folder: str | Path) -> None:
         """An existing library, or a new or empty folder for one."""
@@ -52,14 +50,13 @@ class Similar:
 
     def open_match(self, index: int) -> None:
         """Put that one of ``matches`` beside the scan."""
-        self._match.open(self._found[index])
+        self._match.open(self.matches[index])
 
     def forget(self) -> None:
         """Matches belong to one scan, one model and one library."""
         if self.matches:
             self.status = ""
         self.matches = []
-        self._found = []
         self._match.close()
 
     def poll(self) -> None:
@@ -100,11 +97,13 @@ class Similar:
         yield from current.encoded()
         current.jobs.doing = "Searching"
         self.forget()
-        # With "All" ticked, an organ that is out of view should not stop the search.
+        # An organ that is out of view should not stop the search.
         organs = [name for name in wanted if name in (current.corners or ())] or list(wanted)
-        self.matches = yield from current.jobs.worker.call("search", library=library, organs=organs, top=top)
-        self._found = [Found(library, match["id"], match["modality"], organs) for match in self.matches]
-        titles = ", ".join(organs).replace("_", " ")
+        every = len(wanted) == len(current.require_model().organs) > 1
+        asked = ["all"] if every else organs
+        matches = yield from current.jobs.worker.call("search", library=library, organs=asked, top=top)
+        self.matches = [match | {"library": library} for match in matches]
+        titles = "all organs" if every else ", ".join(organs).replace("_", " ")
         self.status = f"Nearest cases by: {titles}." if self.matches else f"No other case shows: {titles}."
 
 

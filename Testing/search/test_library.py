@@ -10,6 +10,9 @@ from PIL import Image
 
 from OWTEngine import InputError, Library, Scan, index, open_case, segment
 from OWTEngine.inference.case import Case
+from OWTEngine.organs import ORGANS
+from OWTEngine.search.library import choose_organs
+from OWTEngine.search.pictures import contact_sheet
 from Testing.search.archive import names, other_model, save, stretched
 
 
@@ -45,15 +48,30 @@ def test_a_match_describes_its_organs(library, chest_case):
         assert np.mean(np.array(Image.open(BytesIO(part.thumbnail))) > 50) > 0.02
 
 
-def test_an_absent_organ_never_matches(library, chest_case):
+def test_a_case_must_have_the_named_organs_and_pays_for_lacking_others(library, chest_case):
+    before = library.search(chest_case, "all")
     with library.store.transaction(write=True) as database:
         database.execute("DELETE FROM organs WHERE id = 1 AND organ = 'spleen'")
     assert names(library.search(chest_case, "liver,spleen")) == ["small"]
-    assert names(library.search(chest_case, "all")) == ["small"]
+    assert names(library.search(chest_case, "all,spleen")) == ["small"]
+    after = library.search(chest_case, "all")
+    whole, lacking = (next(match for match in matches if match.entry.id == 1) for matches in (before, after))
+    assert set(lacking.lacks) - set(whole.lacks) == {"spleen"}
+    assert lacking.parts == tuple(part for part in whole.parts if part.organ != "spleen")
+    squares = [part.distance**2 for part in lacking.parts] + [2] * len(lacking.lacks)
+    assert whole.distance < lacking.distance == pytest.approx(np.sqrt(np.mean(squares)), abs=0.01)
+    assert contact_sheet(chest_case, after, "all").height == 244 * len(squares)
     liver_only = replace(chest_case.tokens, groups={"liver": chest_case.tokens.groups["liver"]})
     assert "large" in names(library.search(liver_only, "all"))
     with pytest.raises(InputError, match="No spleen was found"):
         library.search(liver_only, "liver,spleen")
+
+
+def test_all_leaves_out_the_tubes_unless_they_are_named(chest_case):
+    model = replace(chest_case.model.description, groups=(chest_case.groups[0], *ORGANS[:13]))
+    left_out = {organ.name for organ in {*model.organs} - {*choose_organs(model, "All")[1]}}
+    assert left_out == {"aorta", "esophagus", "inferior_vena_cava"}
+    assert len(choose_organs(model, ["all", "aorta"])[1]) == 11
 
 
 @pytest.mark.parametrize(("organs", "top"), [("background", 5), ("brain", 5), ([], 5), ("liver", 0)])
@@ -115,10 +133,13 @@ def test_a_case_opens_from_its_tokens_once_its_file_is_gone_or_another(tmp_path,
     assert np.array_equal(case.picture(liver).voxels, expected.picture(liver).voxels)
 
 
-def test_a_match_is_not_given_the_path_that_the_query_has_taken(library, chest, tmp_path):
+def test_a_match_is_not_given_a_path_that_another_scan_has_taken(library, chest, chest_case, tmp_path):
     index(library.store.folder, [save(stretched(chest, 0.95), tmp_path / "incoming.nii")])
     best = library.search(save(stretched(chest, 0.94), tmp_path / "incoming.nii"), "liver")[0].entry
     assert (best.id, best.path, best.missing) == (4, None, True)
+    assert [match.entry.path for match in library.search(chest_case, "liver") if match.entry.id == 4] == [None]
+    save(stretched(chest, 0.95), tmp_path / "incoming.nii")
+    assert "incoming" in names(library.search(chest_case, "liver"))
 
 
 def test_what_is_no_usable_library_is_refused(library, tmp_path):

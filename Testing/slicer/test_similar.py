@@ -110,3 +110,16 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     user.idle()
     assert [node.GetName() for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode")] == ["abdomen"]
     assert visible_views() == usual
+
+
+def test_with_every_organ_ticked_a_case_that_lacks_one_is_found_and_opens(user, volume, archive, tmp_path):
+    index(tmp_path / "library", [archive / "near.nii.gz"])
+    with Library(tmp_path / "library").store.transaction(write=True) as database:
+        database.execute("DELETE FROM organs WHERE organ = 'spleen'")
+    section = user.panel.searching
+    user.click(section.choose, tmp_path / "library")
+    user.click(user.panel.groups.all)
+    user.click(section.find)
+    assert "lacks" in cells(section.table)[0][2] and "spleen" in section.table.item(0, 2).toolTip()
+    user.click_row(section.table, 0)
+    assert mark("OWTMatch") == "ANOTHER CASE (#1)"

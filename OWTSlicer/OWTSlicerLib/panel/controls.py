@@ -50,12 +50,18 @@ def offer(widget: Any, obstacle: str, purpose: str) -> None:
     widget.toolTip = tooltip(obstacle or purpose)
 
 
-def row(*widgets: Any) -> Any:
-    return _box(qt.QHBoxLayout, widgets)
+def row(*widgets: Any, kind: Any = qt.QHBoxLayout) -> Any:
+    """The layout has its widget from the start: PythonQt may delete a child that is left without a parent."""
+    box = qt.QWidget()
+    layout = kind(box)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return box
 
 
 def column(*widgets: Any) -> Any:
-    return _box(qt.QVBoxLayout, widgets)
+    return row(*widgets, kind=qt.QVBoxLayout)
 
 
 def grid(*widgets: Any) -> Any:
@@ -67,16 +73,6 @@ def grid(*widgets: Any) -> Any:
         layout.addWidget(widget, number // 2, number % 2)
     for number in range(2):
         layout.setColumnStretch(number, 1)
-    return box
-
-
-def _box(kind: Any, widgets: Sequence[Any]) -> Any:
-    """The layout has its widget from the start: PythonQt may delete a child that is left without a parent."""
-    box = qt.QWidget()
-    layout = kind(box)
-    layout.setContentsMargins(0, 0, 0, 0)
-    for widget in widgets:
-        layout.addWidget(widget)
     return box
 
 

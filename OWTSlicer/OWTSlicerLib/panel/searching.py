@@ -90,6 +90,8 @@ class Searching:
             picture.setAttribute(qt.Qt.WA_TransparentForMouseEvents)
             self.table.setCellWidget(number, 0, picture)
             self.table.item(number, 0).setToolTip("Model-generated. Click to open the case beside the scan.")
+            if lacks := ", ".join(match["lacks"]).replace("_", " "):
+                self.table.item(number, 2).setToolTip(controls.tooltip(f"Not found in this case: {lacks}."))
         controls.fit(self.table)
 
     def _choose(self) -> None:
@@ -110,10 +112,6 @@ def _first(sentences: list[str]) -> list[str]:
 def _cells(match: dict[str, Any]) -> list[str]:
     name = match["name"].encode(errors="replace").decode()
     case = f"#{match['id']}{' (moved)' * match['missing']}\n{name}"
-    return [
-        "",
-        case,
-        f"{match['distance']:.3f}",
-        f"{match['volume_ml']:.0f}" + "\ncut off" * match["cut_off"],
-        match["note"],
-    ]
+    volume = f"{match['volume_ml']:.0f}" + "\ncut off" * match["cut_off"]
+    lacks = f"\nlacks {len(match['lacks'])}" if match["lacks"] else ""
+    return ["", case, f"{match['distance']:.3f}{lacks}", volume, match["note"]]
