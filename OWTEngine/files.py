@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,27 +28,56 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(paths: Sequence[Path], overwrite: bool) -> Iterator[None]:
-    """Run a block that writes ``paths``, unless that would replace what OWTEngine did not write, or what was edited.
+def result_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    """As ``atomic``, but what is replaced must be OWTEngine's own unedited result, or equal to the new one."""
+    with atomic(path) as scratch:
+        yield scratch
+        if not overwrite:
+            _check_ours(path, same_as=scratch)
+        _remember(scratch)
 
-    Our own files are known by their digests, which the user's cache keeps as the names of empty files. That works for
-    every format, follows a file that is moved, and leaves nothing beside the results.
+
+@contextmanager
+def replacing(paths: Sequence[Path], overwrite: bool) -> Iterator[None]:
+    """For a block that writes several results: it does not run if one of ``paths`` holds a file of the user's."""
+    for path in () if overwrite else paths:
+        _check_ours(path)
+    yield
+    for path in paths:
+        _remember(path)
+
+
+def _check_ours(path: Path, same_as: Path | None = None) -> None:
+    target = path.resolve()  # "new/../mask.nii" does not exist until its folders are made
+    if target.is_file() and target.stat().st_size:
+        digest = file_digest(target)
+        with suppress(OSError):
+            if (same_as and digest == file_digest(same_as)) or (_receipts() / digest).exists():
+                return
+        raise InputError(
+            f"{path} is there already, and OWTEngine does not know it as its own unedited result. "
+            "Choose another name, or add --overwrite to replace it."
+        )
+
+
+def _remember(path: Path) -> None:
+    with suppress(OSError):  # then replacing the file with another result will take --overwrite
+        (_receipts() / file_digest(path)).touch()
+
+
+def _receipts() -> Path:
+    """A folder with an empty file for each result, named by its digest.
+
+    That works for every format, follows a file that is moved, and leaves nothing beside the results.
     """
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (Path.home can raise)
-    written = Path(cache, "OWTEngine", "written")
-    for path in paths:
-        target = path.resolve()  # "new/../mask.nii" does not exist until its folders are made
-        at_stake = not overwrite and target.is_file() and target.stat().st_size
-        if at_stake and not os.path.exists(written / file_digest(target)):  # noqa: PTH110 (Path.exists can raise)
-            raise InputError(
-                f"{path} is there already, and OWTEngine does not know it as its own unedited result. "
-                "Choose another name, or add --overwrite to replace it."
-            )
-    yield
-    with suppress(OSError):  # without a cache, replacing these files will take --overwrite
-        written.mkdir(parents=True, exist_ok=True)
-        for path in paths:
-            (written / file_digest(path)).touch()
+    folder = Path(cache, "OWTEngine", "written")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:  # containers and cluster jobs often have no home
+        folder = Path(tempfile.gettempdir(), "OWTEngine-written")
+        folder.mkdir(exist_ok=True)
+    return folder
 
 
 def file_digest(path: Path) -> str:

@@ -1,9 +1,11 @@
-"""Options that several commands take."""
+"""Options that several commands take, and the file that ``-o`` names."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeAlias
+
+from OWTEngine.files import result_file
 
 Commands: TypeAlias = "argparse._SubParsersAction"
 SCAN = "a NIfTI, NRRD or MetaImage file, a DICOM folder, or a .owt file"
@@ -35,3 +37,12 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="also replace a file that you edited, or that OWTEngine did not write"
     )
+
+
+def write_output(arguments: argparse.Namespace, write: Callable[[Path], object], inputs: Iterable[Path] = ()) -> None:
+    """Call ``write`` with a path to fill. ``inputs`` are the files read, which not even --overwrite replaces."""
+    from OWTEngine.scans.write import check_not_input
+
+    check_not_input(arguments.output, inputs)
+    with result_file(arguments.output, arguments.overwrite) as scratch:
+        write(scratch)

@@ -3,10 +3,11 @@
 import json
 from argparse import Namespace
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model, add_output
+from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model, add_output, write_output
 from OWTEngine.cli.printing import print_failures, print_notes
 from OWTEngine.errors import InputError
 from OWTEngine.files import replacing
@@ -70,18 +71,16 @@ def segment(arguments: Namespace) -> int:
         )
     if len(scans) > 1 or output.is_dir() or not output.suffix:
         return _segment_many(arguments)
-    if output.suffix.lower() not in TABLES:
+    as_table = output.suffix.lower() in TABLES
+    if not as_table:
         check_output(output, scans, "mask")
-    with replacing([output], arguments.overwrite):
-        case = _open(scans[0], arguments, background=arguments.mask != "direct")
-        result = api.segment(case, arguments.organs, mask=arguments.mask, threshold=arguments.threshold)
-        result = replace(result, notes=(*result.notes, *format_notes(result.mask.grid, output)))
-        organs = [asdict(row) for row in result.measurements]
-        if output.suffix.lower() in TABLES:
-            origin = made_by(case.model.description, arguments.mask, arguments.threshold)
-            write_measurements([row | origin | {"notes": " ".join(result.notes)} for row in organs], output)
-        else:
-            result.save(output)
+    case = _open(scans[0], arguments, background=arguments.mask != "direct")
+    result = api.segment(case, arguments.organs, mask=arguments.mask, threshold=arguments.threshold)
+    result = replace(result, notes=(*result.notes, *format_notes(result.mask.grid, output)))
+    organs = [asdict(row) for row in result.measurements]
+    origin = made_by(case.model.description, arguments.mask, arguments.threshold) | {"notes": " ".join(result.notes)}
+    write_table = partial(write_measurements, [row | origin for row in organs])
+    write_output(arguments, write_table if as_table else result.save, result.mask.sources)
     if arguments.json:
         print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs}, indent=1))
     else:
@@ -119,23 +118,19 @@ def reconstruct(arguments: Namespace) -> None:
     from OWTEngine.scans.write import check_output, format_notes, write_picture
 
     check_output(arguments.output, [arguments.scan], "picture")
-    with replacing([arguments.output], arguments.overwrite):
-        case = _open(arguments.scan, arguments)
-        write_picture(api.reconstruct(case, arguments.organs), arguments.output)
+    case = _open(arguments.scan, arguments)
+    write_output(arguments, partial(write_picture, api.reconstruct(case, arguments.organs)), case.tokens.sources)
     _print_summary(case, arguments.output)
     print_notes(format_notes(case.tokens.scan_grid, arguments.output))
 
 
 def encode(arguments: Namespace) -> None:
     """Store a scan's token groups."""
-    from OWTEngine.scans.write import check_not_input
     from OWTEngine.tokens.file import check_token_path, save_tokens
 
     check_token_path(arguments.output)
-    check_not_input(arguments.output, [arguments.scan])
-    with replacing([arguments.output], arguments.overwrite):
-        case = _open(arguments.scan, arguments)
-        save_tokens(case.tokens, arguments.output)
+    case = _open(arguments.scan, arguments)
+    write_output(arguments, partial(save_tokens, case.tokens), [arguments.scan])
     _print_summary(case, arguments.output)
 
 
@@ -155,9 +150,16 @@ def _print_summary(case: "Case", output: Path) -> None:
 
 def _print_table(result: "Segmentation") -> None:
     print(f"Model: {result.model}. Research use only.")
+    width = max(len(organ.title) for organ in result.organs)
     for organ, row in zip(result.organs, result.measurements, strict=True):
-        cut = f"  cut off: {', '.join(row.cut_off)}" if row.cut_off else ""
-        score = "" if row.quality is None else f" ({row.quality:.2f})"
-        facts = f"{row.volume_ml:8.1f} mL  quality: {row.mark}{score}{cut}" if row.found else "  not found"
-        print(f"{organ.title:<14}{facts}")
+        if row.found:
+            score = "" if row.quality is None else f" ({row.quality:.2f})"
+            facts = [f"{row.volume_ml:7.1f} mL", f"quality: {row.mark}{score}"]
+            if row.cut_off:
+                facts.append(f"cut off: {', '.join(row.cut_off)}")
+            if row.stops:
+                facts.append(f"the model stops: {', '.join(row.stops)}")
+        else:
+            facts = [f" not found: {row.reason}" if row.reason else " not found"]
+        print(organ.title.ljust(width), *facts, sep="  ")
     print_notes(result.notes)

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,14 +15,12 @@ from OWTEngine.cli.options import (
     add_model,
     add_output,
     add_overwrite,
+    write_output,
 )
 from OWTEngine.cli.printing import line, print_failures, print_notes
 from OWTEngine.errors import InputError
-from OWTEngine.files import atomic, replacing
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from OWTEngine.search.results import Entry
 
 _ORGANS = "such as liver, liver,spleen, kidneys or all"
@@ -145,7 +144,7 @@ def search(arguments: Namespace) -> None:
     if arguments.output:
         from OWTEngine.search.pictures import contact_sheet
 
-        _save_picture(contact_sheet(query, matches, organs), arguments)
+        write_output(arguments, contact_sheet(query, matches, organs).save)
     own = signatures_of(query, organs)
     if arguments.json:
         print(json.dumps([match.as_json() for match in matches], indent=1))
@@ -153,7 +152,9 @@ def search(arguments: Namespace) -> None:
         print("Query:", ", ".join(f"{organ.title} {one.volume_ml:.0f} mL" for organ, one in own.items()))
         print("distance      mL  cut off  case" if matches else "No other case in the library shows the same organs.")
         for match in matches:
-            print(f"{match.distance:8.3f} {match.volume_ml:7.0f}  {'yes' * match.cut_off:7}  {_describe(match.entry)}")
+            lacks = f"  (lacks: {', '.join(match.lacks).replace('_', ' ')})" if match.lacks else ""
+            facts = f"{match.distance:8.3f} {match.volume_ml:7.0f}  {'yes' * match.cut_off:7}"
+            print(f"{facts}  {_describe(match.entry)}{lacks}")
     cut = [f"The query's {o.title} is cut off ({', '.join(one.cut_off)})." for o, one in own.items() if one.cut_off]
     print_notes((*cut, *query.notes))
 
@@ -163,13 +164,11 @@ def blend(arguments: Namespace) -> None:
     from OWTEngine.scans.write import check_output, format_notes, write_picture
     from OWTEngine.search import blending
 
-    scans = [arguments.first, arguments.second]
-    check_output(arguments.output, scans, "picture")
-    with replacing([arguments.output], arguments.overwrite):
-        picture = blending.blend(
-            scans[0], scans[1], _organs(arguments), arguments.weight, arguments.model, arguments.plain
-        )
-        write_picture(picture, arguments.output)
+    check_output(arguments.output, [arguments.first, arguments.second], "picture")
+    picture = blending.blend(
+        arguments.first, arguments.second, _organs(arguments), arguments.weight, arguments.model, arguments.plain
+    )
+    write_output(arguments, partial(write_picture, picture), picture.sources)
     print(f"Wrote {arguments.output}")
     print_notes(format_notes(picture.grid, arguments.output))
 
@@ -181,7 +180,7 @@ def _map(arguments: Namespace) -> None:
 
     _check_picture(arguments.output)
     maps = make_maps(Library(arguments.library), _organs(arguments))
-    _save_picture(draw_maps(maps), arguments)
+    write_output(arguments, draw_maps(maps).save)
     for one in maps:
         for entry in one.outliers.values():
             print(f"Outlier ({one.modality}): {_describe(entry)}")
@@ -201,8 +200,3 @@ def _describe(entry: "Entry") -> str:
 def _check_picture(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"Cannot write a picture as {path.name}. End the name in .png or .jpg.")
-
-
-def _save_picture(picture: "Image", arguments: Namespace) -> None:
-    with replacing([arguments.output], arguments.overwrite), atomic(arguments.output) as scratch:
-        picture.save(scratch)

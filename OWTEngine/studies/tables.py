@@ -32,11 +32,12 @@ def write_measurements(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
         with scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
             writer.writeheader()
-            writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+            writer.writerows({key: _cell(key, value) for key, value in row.items()} for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def _cell(column: str, value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, list | tuple):
-        value = " ".join(map(str, value)) if all(isinstance(part, str) for part in value) else str(tuple(value))
+        separator = ", " if column == "stops" else " "
+        value = separator.join(value) if all(isinstance(part, str) for part in value) else str(tuple(value))
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

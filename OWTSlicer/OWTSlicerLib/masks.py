@@ -114,6 +114,8 @@ class Masks:
             yield  # one surface at a time
             if row["found"]:
                 row["centre_ras"] = volume.place_point(row["centre_ras"]).round(1).tolist()
+            if volume.parent:  # the engine's heights are not those that Slicer shows for a transformed scan
+                row["stops"] = [stop.partition(" at ")[0] for stop in row["stops"]]
             node = segments.for_results(volume.node, volume.parent, grid)
             edited += segments.put(node, organ, reply["masks"].get(organ.name), grid.affine)
             table.put(node, row | origin)

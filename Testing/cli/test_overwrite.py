@@ -57,8 +57,22 @@ def test_an_input_is_not_replaced_even_when_asked():
     assert main(["segment", "archive/usual.nii.gz", "-o", "archive/usual.nii.gz", "--overwrite"]) == 2
 
 
-def test_an_empty_file_is_replaced_and_no_cache_is_needed(monkeypatch):
+@pytest.mark.parametrize("file", ["m.nii.gz", "m.seg.nrrd", "m.mha", "m.stl", "m.csv", "m.json"])
+def test_the_same_command_runs_again_on_another_machine(monkeypatch, file):
+    command = ["segment", "archive/usual.nii.gz", "--model", "model", "-o", file]
+    assert main(command) == 0
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("another cache").absolute()))
+    assert main([*command, "--threshold", "0.8"]) == 2
+    assert main(command) == 0
+    assert main([*command, "--threshold", "0.8"]) == 0
+
+
+def test_an_empty_file_is_replaced_and_no_home_is_needed(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("ct.owt").absolute()))  # no folder can be made there
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     Path("label.nii.gz").touch()
-    assert main(["segment", "archive/usual.nii.gz", "--model", "model", "-o", "label.nii.gz"]) == 0
-    assert Path("label.nii.gz").stat().st_size
+    command = ["segment", "archive/usual.nii.gz", "--model", "model", "-o", "label.nii.gz"]
+    assert main(command) == 0
+    first = Path("label.nii.gz").read_bytes()
+    assert main([*command, "--threshold", "0.8"]) == 0
+    assert Path("label.nii.gz").read_bytes() not in (b"", first)

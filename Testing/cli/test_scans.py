@@ -1,7 +1,9 @@
+import csv
 import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from PIL import Image
 from OWTEngine import read_scan, reconstruct, segment
 from OWTEngine.cli import main
 from OWTEngine.inference.demo import sample_scan
+from OWTEngine.inference.measure import Measurement
+from OWTEngine.organs import Organ
 
 
 @pytest.fixture
@@ -37,6 +41,24 @@ def test_segment_writes_on_the_scans_grid_and_prints_json(folder, chest_case, ca
     for fact in ("GetOrigin", "GetSpacing", "GetDirection"):
         np.testing.assert_allclose(getattr(mask, fact)(), getattr(scan, fact)(), atol=1e-4)
     np.testing.assert_array_equal(SimpleITK.GetArrayFromImage(mask), segment(chest_case, "liver,kidneys").mask.voxels)
+
+
+def test_tables_say_why_an_organ_is_missing_and_where_a_tube_stops(folder, chest_case, capsys, monkeypatch):
+    stops = ("top at S 132 mm", "bottom at S -20 mm")
+    rows = [
+        Measurement("inferior_vena_cava", 10, True, 81.0, mark="not measured", stops=stops),
+        Measurement("liver", 1, False, reason="out of view"),
+    ]
+    organs = tuple(Organ(row.organ, row.label) for row in rows)
+    result = replace(segment(chest_case, "liver"), organs=organs, measurements=rows)
+    monkeypatch.setattr("OWTEngine.inference.api.segment", lambda *_, **__: result)
+    assert main(["segment", "ct.nrrd", "-o", "volumes.csv"]) == 0
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "inferior vena cava     81.0 mL  quality: not measured  the model stops: top at S 132 mm, bottom at S -20 mm",
+        "liver                not found: out of view",
+    ]
+    written = list(csv.DictReader((folder / "volumes.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["stops"], row["reason"]) for row in written] == [(", ".join(stops), ""), ("", "out of view")]
 
 
 def test_tokens_stand_in_for_a_deleted_scan(folder, chest_case):

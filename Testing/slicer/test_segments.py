@@ -170,6 +170,7 @@ def test_the_workers_notes_and_reasons_are_shown_and_kept(user, volume, monkeypa
         if method == "segment":
             del reply["masks"]["spleen"]
             reply["rows"][1] |= {"found": False, "mark": "not found", "reason": "too doubtful to draw"}
+            reply["rows"][0] |= {"cut_off": ["bottom"], "stops": ["top at S 132 mm"]}
         return reply
 
     monkeypatch.setattr(worker, "call", amended)
@@ -177,9 +178,10 @@ def test_the_workers_notes_and_reasons_are_shown_and_kept(user, volume, monkeypa
     user.tick("liver", "spleen")
     assert user.panel.inputs.scan_notes.visible and user.panel.inputs.scan_notes.text == note
     user.segment()
-    assert cells(user.panel.segmenting.table)[1] == ["spleen", "too doubtful to draw", "", "", "not found", ""]
+    assert cells(user.panel.segmenting.table)[1][:2] == ["spleen", "not found: too doubtful to draw"]
+    assert cells(user.panel.segmenting.table)[0][-1] == "bottom, model's top at S 132 mm"
     user.logic.export(tmp_path / "organs.csv")
-    assert note in (tmp_path / "organs.csv").read_text()
+    assert all(text in (tmp_path / "organs.csv").read_text() for text in (note, "too doubtful", "top at S 132 mm"))
     user.quit()
     assert User().panel.inputs.scan_notes.text == note  # with no encoding, as after loading a scene
 

@@ -18,7 +18,8 @@ _COLUMNS = {
     "Mean": "Mean intensity of the scan within the mask: HU for CT.",
     "Length": "From head to foot, in millimetres.",
     "Quality": "How sure the model is of the mask. Check every segment against the scan, whatever it says.",
-    "Cut off": "Where the organ runs out of the scan. Its volume and length are then too small.",
+    "Cut off": "Where the organ runs out of the scan, or the model stops following a tube. Its volume and length are "
+    "then too small.",
 }
 
 
@@ -76,9 +77,8 @@ class Segmenting:
         controls.fit(self.table)
         for number, row in enumerate(rows):  # after the fitting, or a reason would widen the first column of numbers
             if row.get("reason") and not row["found"]:
-                self.table.setSpan(number, 1, 1, 3)
-                self.table.item(number, 1).setText(row["reason"])
-                self.table.item(number, 1).setToolTip(controls.tooltip(row["reason"]))
+                self.table.setSpan(number, 1, 1, len(_COLUMNS) - 1)
+                self.table.item(number, 1).setText(f"not found: {row['reason']}")
 
     def _export(self) -> None:
         if path := qt.QFileDialog.getSaveFileName(self.export, "Export measurements", "organs.csv", "CSV (*.csv)"):
@@ -91,7 +91,8 @@ def _cells(row: table.Row) -> list[str]:
     numbers = [_number(row["volume_ml"]), "", ""]
     if row["mark"] != table.EDITED:
         numbers[1:] = [_number(row["mean_intensity"]), f"{row['length_mm']:.0f} mm"]
-    return [*numbers, row["mark"], ", ".join(row["cut_off"])]
+    stops = [f"model's {stop}" for stop in row.get("stops") or ()]
+    return [*numbers, row["mark"], ", ".join([*row["cut_off"], *stops])]
 
 
 def _number(value: float) -> str:
