@@ -1,5 +1,5 @@
 """``python -m OWTEngine`` is the ``OWTEngine`` command."""
 
-from OWTEngine.cli import main
+from OWTEngine.cli import run
 
-raise SystemExit(main())
+run()

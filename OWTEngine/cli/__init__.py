@@ -1,6 +1,7 @@
 """The ``OWTEngine`` command: parse, call, print. Each command imports what it needs when it runs."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -39,3 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def run() -> NoReturn:
+    """``main`` as a whole process. Imports make many objects and no garbage, and the search for it takes a while."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

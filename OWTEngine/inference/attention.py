@@ -11,6 +11,8 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Box
 
 SURE = 0.9  # a share
+_HIGH = {"gallbladder", "esophagus", "portal_vein", "right_adrenal", "left_adrenal"}  # often unsure, never lowest
+_AMPLE = 3  # times its least size: an organ that has ended at this size does not start again
 _RUN = 64  # slices that the encoder sees at once
 _OVERLAP = 8  # those at each end that are context only
 
@@ -52,9 +54,9 @@ def attend(image: np.ndarray, description: Description, graphs: Graphs) -> Atten
         own = shares[kept.start - seen.start : kept.stop - seen.start, :, : shape[2], : shape[3]]
         attention.cells[:, kept] = own.swapaxes(0, 1)
         if doubtful:
-            _add_detail(attention, graphs, *doubtful, seen.start, kept)
-        below = shares[: kept.start - seen.start + 1]
-        if kept.start and below.max() < 0.5 and _all_seen(attention.cells[:, kept.start :], description):
+            numbers, features = doubtful
+            _add_detail(attention, graphs, numbers, features, seen.start, kept)
+        if kept.start and _all_past(attention.cells[:, kept.start :], description):
             break
     return attention
 
@@ -66,11 +68,16 @@ def as_blocks(image: np.ndarray, multiple: Sequence[int]) -> np.ndarray:
 
 def _runs(depth: int, multiple: int) -> list[tuple[slice, slice]]:
     """For each run, head first: the slices that it sees, and those that it answers for."""
-    count = max(-(-(depth - 2 * _OVERLAP) // (_RUN - 2 * _OVERLAP)), 1)
-    length = -(-(depth + 2 * _OVERLAP * (count - 1)) // (count * multiple)) * multiple
-    starts = np.linspace(0, max(depth - length, 0), count).round().astype(int)
-    seams = [0, *((starts[1:] + starts[:-1] + length) // 2), depth]
-    return [(slice(start, start + length), slice(*seams[n : n + 2])) for n, start in enumerate(starts)][::-1]
+    runs = []
+    top = depth
+    while top > 0:
+        stop = min(top + _OVERLAP, depth)
+        length = -(-min(stop, _RUN) // multiple) * multiple
+        start = max(stop - length, 0)
+        bottom = start + _OVERLAP if start else 0
+        runs.append((slice(start, start + length), slice(bottom, top)))
+        top = bottom
+    return runs
 
 
 def _add_detail(
@@ -89,14 +96,18 @@ def _add_detail(
     attention.details.append((places, shares))
 
 
-def _all_seen(cells: np.ndarray, description: Description) -> bool:
-    """Whether every organ is there at a believable size, so that the scan further down can be skipped.
-
-    A gallbladder is often gone, and lies no lower than the other organs.
-    """
+def _all_past(cells: np.ndarray, description: Description) -> bool:
+    """Whether every organ has been seen at a believable size and has ended, so that the rest can be skipped."""
     cell_ml = 4 * np.prod(description.framing["spacing"]) / 1000
-    return all(
-        np.count_nonzero(share > SURE) * cell_ml > description.least_ml.get(organ.name, np.inf)
-        for organ, share in zip(description.organs, cells, strict=True)
-        if organ.name != "gallbladder"
-    )
+    needed = {organ.name for organ in description.organs} - _HIGH
+    for organ, share in zip(description.organs, cells, strict=True):
+        least_ml = description.least_ml.get(organ.name, np.inf)
+        if share[0].max() > 0.5:  # perhaps only a look-alike, below the organ itself
+            present = share.max((1, 2)) > 0.5
+            if not organ.single or present.all():
+                return False
+            share = share[present.argmin() :]
+            least_ml *= _AMPLE
+        if organ.name in needed and np.count_nonzero(share > SURE) * cell_ml <= least_ml:
+            return False
+    return True

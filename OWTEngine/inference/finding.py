@@ -1,6 +1,7 @@
 """Decide from the shares which organs a scan shows, and why it lacks the others."""
 
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -63,9 +64,9 @@ class Findings:
 
     @property
     def evidence(self) -> float:
-        """How well the image fits the anatomy that the model knows: up to 1 for each organ that is large and sure."""
+        """How well the image fits the anatomy that the model knows: 1 if every organ is large and sure."""
         sizes = {organ: one.volume_ml / max(3 * self._least_ml[organ], 1) for organ, one in self.found.items()}
-        return sum(one.sure * min(sizes[organ], 1) for organ, one in self.found.items())
+        return sum(one.sure * min(sizes[organ], 1) for organ, one in self.found.items()) / len(self._organs)
 
     def reasons(self) -> dict[Organ, str]:
         """For each organ that was not found, where the model can tell."""
@@ -74,7 +75,7 @@ class Findings:
         for organ in [organ for organ in self._organs if organ not in self.found]:
             one = self.candidates.get(organ)
             usual = self._usual.get(organ)
-            if usual and not holds(whole, np.array([(side.start + side.stop) / 2 for side in usual])):
+            if not (self.in_abdomen or organ in self._landmarks or organ.facts.tube) or (usual and not holds(whole, np.array([(side.start + side.stop) / 2 for side in usual]))):
                 reasons[organ] = OUT_OF_VIEW
             elif one and one.volume_ml >= min(_SHRUNKEN * self._least_ml[organ], _LEAST_CUT_ML):
                 reasons[organ] = TOO_DOUBTFUL
@@ -90,9 +91,9 @@ class Findings:
         fitted = [(one, ends[organ]) for organ, one in landmarks.items() if organ in ends]
         if not fitted:
             return {}
-        by_sides = np.ma.masked_invalid(np.concatenate([one.ends - usual for one, usual in fitted]))
+        by_sides = [axis[np.isfinite(axis)] for axis in np.concatenate([one.ends - usual for one, usual in fitted]).T]
         by_centres = np.mean([one.centre - usual.mean(0) for one, usual in fitted], 0)
-        shift = np.ma.median(by_sides, 0).filled(by_centres)
+        shift = [median(sides) if sides.size else centre for sides, centre in zip(by_sides, by_centres, strict=True)]
         slack = _USUAL_MM / self._cell_mm
         return {organ: tuple(map(slice, own[0] + shift - slack, own[1] + shift + slack)) for organ, own in ends.items()}
 

@@ -22,6 +22,8 @@ _MOST_RIVALS = 3
 _BETTER_POSE = 1.08  # times the evidence for the header's reading, which another must pass
 _SWAY = 0.04  # that factor falls by this for each unit of log probability that the pose has over the header's
 _BETTER_SIZE = 1.25  # more, since organs in a narrow field of view look a little surer when enlarged
+_LEAST_FOR_POSE = 0.12  # evidence: among many readings of a neck, one shows something like an organ
+_LEAST_FOR_SIZE = 0.25
 _ADULT_LIVER_ML = 900
 _SMALL = 0.8  # of the training cases' size: below, a body may be a child's
 _SMALLEST = 0.2  # a newborn has 0.3
@@ -38,11 +40,10 @@ class Placing:
 
 def place(scan: Scan, description: Description, graphs: Graphs) -> Placing:
     framing = Framing(**description.framing)
-    best = _best_pose(*prepare(scan, framing), description, graphs)
+    best = _best_pose(scan, framing, description, graphs)
     scales = [] if framing.field else _smaller_scales(best, description)
     finer = (replace(framing, spacing=tuple(scale * mm for mm in framing.spacing)) for scale in scales)
-    enlarged = (_best_pose(*prepare(scan, one), description, graphs) for one in finer)
-    return _choose(best, ((other, _BETTER_SIZE) for other in enlarged))
+    return _choose(best, ((_best_pose(scan, one, description, graphs), _BETTER_SIZE) for one in finer), _LEAST_FOR_SIZE)
 
 
 def placing_notes(grid: Grid, framing: Framing) -> list[str]:
@@ -54,30 +55,30 @@ def placing_notes(grid: Grid, framing: Framing) -> list[str]:
     return [note for note in (Pose.of(grid).note, small if scale < _SMALL else "") if note]
 
 
-def _choose(stated: Placing, others: Iterable[tuple[Placing, float]]) -> Placing:
-    """The reading with the most evidence, if it shows an abdomen and beats the ``stated`` one by its own factor."""
+def _choose(stated: Placing, others: Iterable[tuple[Placing, float]], least: float) -> Placing:
+    """The reading with the most evidence, if it has the ``least`` and beats the ``stated`` one by its own factor."""
     best = stated
     for other, margin in others:
-        needed = max(best.findings.evidence, margin * stated.findings.evidence)
+        needed = max(least, best.findings.evidence, margin * stated.findings.evidence)
         if other.findings.in_abdomen and other.findings.evidence > needed:
             best = other
     return best
 
 
-def _best_pose(image: Scan, window: Window, description: Description, graphs: Graphs) -> Placing:
+def _best_pose(scan: Scan, framing: Framing, description: Description, graphs: Graphs) -> Placing:
     def read(pose: Pose) -> Placing:
-        upright = pose.undo(image)
-        return Placing(upright.grid, window, pose, Findings(attend(upright.voxels, description, graphs), description))
+        """With the header put right, so that the model sees the very same numbers as under a true one."""
+        image, window = prepare(Scan(scan.voxels, pose.to_body @ scan.affine), framing)
+        grid = Grid(image.voxels.shape, pose.to_body.T @ image.affine)
+        return Placing(grid, window, pose, Findings(attend(image.voxels, description, graphs), description))
 
     stated = read(Pose())
     if "pose.onnx" not in description.graphs:
         return stated
-    scores = _pose_scores(image.voxels, description, graphs)
-    if image.grid.spacing[1] != image.grid.spacing[2]:  # rows and columns cannot change places
-        scores[[pose.swapped for pose in Pose.all()]] = -np.inf
+    scores = _pose_scores(stated.findings.attention.image, description, graphs)
     rivals = [n for n in np.argsort(-scores)[:_MOST_RIVALS].tolist() if n and scores[n] > scores.max() - _RIVAL]
     margins = np.maximum(_BETTER_POSE - _SWAY * (scores - scores[0]), 1)
-    return _choose(stated, ((read(Pose(n)), margins[n]) for n in rivals))
+    return _choose(stated, ((read(Pose(n)), margins[n]) for n in rivals), _LEAST_FOR_POSE)
 
 
 def _smaller_scales(placing: Placing, description: Description) -> list[float]:
@@ -91,7 +92,8 @@ def _smaller_scales(placing: Placing, description: Description) -> list[float]:
 def _pose_scores(image: np.ndarray, description: Description, graphs: Graphs) -> np.ndarray:
     """Each pose's log probability, as a mean over the regions that show organs."""
     region = description.options["region"]
-    image = np.pad(image, ((0, -len(image) % region[0]), (0, 0), (0, 0)), "edge")
-    image = np.pad(image, [(0, -size % unit) for size, unit in zip(image.shape, region, strict=True)])
+    image = image[len(image) % region[0] :] if len(image) > region[0] else image
+    if (missing := np.negative(image.shape) % region).any():
+        image = np.pad(image, [(0, count) for count in missing], "edge")
     votes, organs = graphs.run("pose", image=as_blocks(image, region))
     return np.average(votes.reshape(organs.size, -1), 0, organs.ravel() ** 2 + 1e-6)

@@ -14,7 +14,7 @@ from OWTEngine.scans.scan import Grid, Scan, sides_along
 SLACK_MM = 2.0  # a mask that stops this short of an edge still runs into it: one pixel of the models
 _AIR_HU = -990  # scanners pad with air or less
 _HULL_SLACKS = 2  # the slack at a padded edge, which is stepped or blurred. Any body wall is thicker
-_ANGLES = np.radians(np.arange(360))
+_ANGLES = np.radians(np.arange(0, 360, 5))  # finer steps would move a body's hull by under a millimetre
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)  # a hull is kept as its reach in each
 
 _Touches = Iterator[tuple[str, np.ndarray]]  # a side of the patient, and RAS points at which an organ is cut there

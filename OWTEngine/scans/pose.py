@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Grid
 
 _DISAGREES = "The anatomy contradicts the header's orientation"
 _FOLLOWED = "The organs are named by the anatomy. Positions and sides in the results are the header's."
@@ -67,11 +67,8 @@ class Pose:
     def swapped(self) -> bool:
         return self.number >= 8
 
-    def undo(self, image: Scan) -> Scan:
-        """The same voxels in the same places, in an array whose axes follow the body's."""
-        voxels = image.voxels.swapaxes(1, 2) if self.swapped else image.voxels
-        affine = image.affine[:, [1, 0, 2, 3] if self.swapped else [0, 1, 2, 3]]
-        for axis in self.reversed_axes:
-            affine[:, 3] += affine[:, 2 - axis] * (voxels.shape[axis] - 1)
-            affine[:, 2 - axis] *= -1
-        return Scan(np.ascontiguousarray(np.flip(voxels, self.reversed_axes)), affine, image.modality)
+    @property
+    def to_body(self) -> np.ndarray:
+        """The 4x4 matrix from the header's RAS to the RAS that a true header would give."""
+        signs = [-1 if axis in self.reversed_axes else 1 for axis in (2, 1, 0)]
+        return np.diag([*signs, 1.0])[:, [1, 0, 2, 3] if self.swapped else [0, 1, 2, 3]]

@@ -22,7 +22,10 @@ _ALTERED = 5  # copies of each case
 
 
 def calibrate(folder: Path, held_out: Sequence[Prepared], preset: Preset) -> dict[str, float]:
-    """For each organ that enough cases label: its lost Dice for each unit of doubt. See ``inference.quality``."""
+    """For each organ that enough cases label: its lost Dice for each unit of doubt. See ``inference.quality``.
+
+    It is at least 1: a mean below that comes from the easy cases, and would flatter the hard ones.
+    """
     cases = [case for case in held_out if case.modality == preset.modality][:_MOST_CASES]
     model = Model(describe(folder))
     organs = [o for o in model.description.organs if sum(c.boxes[o.label, 0, 0] >= 0 for c in cases) >= _LEAST_CASES]
@@ -37,7 +40,7 @@ def calibrate(folder: Path, held_out: Sequence[Prepared], preset: Preset) -> dic
                 if prepared.known[organ.label] and drawn.any() and (layer := case.layer(organ)):
                     dice = 2 * np.count_nonzero(drawn & truth) / (np.count_nonzero(drawn) + np.count_nonzero(truth))
                     sums[organ.label] += 1 - dice, doubt(layer.occupancy, layer.occupancy > 0.5)
-    return {o.name: round(float(np.divide(*sums[o.label])), 2) for o in organs if sums[o.label].all()}
+    return {o.name: round(max(float(np.divide(*sums[o.label])), 1), 2) for o in organs if sums[o.label].all()}
 
 
 def _copies(case: Prepared, preset: Preset, random: np.random.Generator) -> Iterator[tuple[Scan, np.ndarray]]:

@@ -4,6 +4,7 @@ Each figure is the median of several runs. Peak memory needs Linux.
 """
 
 import argparse
+import compileall
 import shutil
 import statistics
 import subprocess
@@ -28,7 +29,7 @@ mask = sitk.Image(image.GetSize(), sitk.sitkUInt8)
 mask.CopyInformation(image)
 sitk.WriteImage(mask, sys.argv[2])
 """
-COMMAND = "from OWTEngine.cli import main; raise SystemExit(main())"
+COMMAND = "from OWTEngine.cli import run; run()"
 BATCH = 8
 
 
@@ -53,9 +54,9 @@ def one_scan(path, folder, repeats, panel):
     """``panel`` is the panel's time for the same voxels."""
     out = folder / "mask.nii.gz"
     floor, least = process(repeats, FLOOR, path, out)
-    command, peak = process(repeats, COMMAND, "segment", path, "-o", out)
+    command, peak = process(repeats, COMMAND, "segment", path, "-o", out, "--overwrite")
     python = median_seconds(lambda: OWTEngine.segment(path).save(out), repeats)
-    reconstruct, _ = process(1, COMMAND, "reconstruct", path, "-o", out)
+    reconstruct, _ = process(1, COMMAND, "reconstruct", path, "-o", out, "--overwrite")
     cells = [f"{seconds:.2f} s ({seconds / floor:.1f}x)" for seconds in (command, python, panel)]
     return floor, [f"{floor:.2f} s, {least:.0f} MB", f"{cells[0]}, {peak:.0f} MB", *cells[1:], f"{reconstruct:.2f} s"]
 
@@ -86,6 +87,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slices", type=int, nargs="+", default=[60, 150, 1500], choices=[60, 150, 1500])
     print("| Scan | Floor | `segment` | Python | Panel | `reconstruct` |\n|---|---|---|---|---|---|")
+    compileall.compile_dir(Path(OWTEngine.__file__).parent, quiet=1)  # as pip does
     others, panels = [], {}
     for slices in parser.parse_args().slices:
         with tempfile.TemporaryDirectory() as name:

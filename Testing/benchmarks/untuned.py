@@ -4,43 +4,52 @@ The untuned path runs the encoder in torch, in float32, once over the whole scan
 """
 
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from OWTEngine import segment
 from OWTEngine.evaluation.metrics import dice
-from OWTEngine.inference.folder import describe
-from OWTEngine.inference.model import Model
+from OWTEngine.inference.attention import Attention
 from OWTEngine.training.fine_tune import start_from_model
 from OWTEngine.training.methods import Framed
 from OWTEngine.training.preset import load_preset
 from Testing.benchmarks.trust import labelled
 
-GROUPS = {"ct": [[1], [2, 3], [4], [5]], "mr": [[1], [2, 3], [4]]}
+GROUPS = {"ct": [[label] for label in range(1, 14)], "mr": [[1], [2, 3], [4]]}
 
 
 @torch.no_grad()
-def attend(network, image):
-    padded = np.pad(image, ((0, -len(image) % network.encoder.multiple[0]), (0, 0), (0, 0)), "edge")
-    shares = network.attend(torch.from_numpy(padded)[None, None])[0].softmax(0)
-    return shares[1 : network.groups, : len(image)].numpy()
+def attend(network, image, description, graphs):
+    depth, rows, columns = image.shape
+    multiple = network.encoder.multiple
+    image = np.pad(image, ((0, 0), (0, -rows % multiple[1]), (0, -columns % multiple[2])))
+    padded = torch.from_numpy(np.pad(image, ((0, -depth % multiple[0]), (0, 0), (0, 0)), "edge"))
+    features = network.features(padded[None, None])[0]
+    slices = [network.collector.shares(features[k : k + 1], padded[k : k + 1]) for k in range(depth)]
+    fine = torch.cat(slices, 1)[1 : network.groups, :, : rows + rows % 2, : columns + columns % 2]
+    attention = Attention(image, torch.max_pool2d(fine, 2).numpy(), 2)
+    attention.share = lambda organ, box: fine[
+        organ.label - 1, box[0], *(slice(2 * s.start, 2 * s.stop) for s in box[1:])
+    ].numpy()
+    return attention
 
 
 def untuned(name):
     preset = load_preset(f"compact-{name}", [f"start={name}"])
-    method, model = Framed(preset).eval(), Model(describe(name))
+    method = Framed(preset).eval()
     start_from_model(method, preset)
-    model.codec._attend = partial(attend, method.network)
-    return model
+    with patch("OWTEngine.inference.placing.attend", partial(attend, method.network)):
+        return mean_dice(name)
 
 
-def mean_dice(name, model):
-    masks = [(segment(scan, model=model).mask.voxels, truth) for scan, truth in labelled(f"{name}/test/*")]
+def mean_dice(name):
+    masks = [(segment(scan, model=name).mask.voxels, truth) for scan, truth in labelled(f"{name}/test/*")]
     return 100 * np.mean([dice(np.isin(mask, g), np.isin(truth, g)) for mask, truth in masks for g in GROUPS[name]])
 
 
 if __name__ == "__main__":
     print("| Mean Dice on the test scans | As shipped | Untuned |\n|---|---|---|")
     for name in GROUPS:
-        print(f"| {name.upper()} | {mean_dice(name, name):.2f} | {mean_dice(name, untuned(name)):.2f} |", flush=True)
+        print(f"| {name.upper()} | {mean_dice(name):.2f} | {untuned(name):.2f} |", flush=True)

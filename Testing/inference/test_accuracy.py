@@ -33,8 +33,10 @@ def test_mean_dice(pattern, groups, least):
 
 
 @pytest.mark.parametrize("name", ["acrin001_chest", "totalseg_s0521_neck"])
-def test_other_body_parts_give_no_organs(name):
-    assert not segment(DATA / f"no_organs/{name}_image.nii.gz").mask.voxels.any()
+def test_other_body_parts_give_no_organs_but_tubes(name):
+    result = segment(DATA / f"no_organs/{name}_image.nii.gz")
+    assert {row.organ for row in result.measurements if row.found} <= {"aorta", "inferior_vena_cava", "esophagus"}
+    assert not result.notes
 
 
 @pytest.mark.parametrize("visit", [1, 2])

@@ -79,10 +79,12 @@ def test_a_higher_threshold_gives_a_smaller_mask(chest_case):
     assert volumes[0] > volumes[1] > volumes[2] > 0
 
 
-def test_a_chest_without_the_abdomen_gives_no_organs(chest):
+def test_a_chest_without_the_abdomen_gives_no_organs_but_tubes(chest):
     result = segment(Scan(chest.voxels[18:], chest.affine))
-    assert not result.mask.voxels.any()
-    assert {row.mark for row in result.measurements} == {"not found"}
+    assert set(np.unique(result.mask.voxels)) <= {0, *(organ.label for organ in result.organs if organ.facts.tube)}
+    rows = [row for organ, row in zip(result.organs, result.measurements, strict=True) if not organ.facts.tube]
+    assert {(row.mark, row.reason) for row in rows} == {("not found", "out of view")}
+    assert not result.notes
 
 
 @pytest.mark.parametrize("shape", [(1, 40, 40), (3, 2, 2), (9, 33, 17)])

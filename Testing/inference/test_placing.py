@@ -36,7 +36,7 @@ def test_a_wrong_header_gives_the_right_masks_and_a_note(upper, name):
     change, words = CHANGES[name]
     result = segment(Scan(np.ascontiguousarray(change(scan.voxels)), scan.affine))
     for label in (LIVER, SPLEEN):
-        assert dice(result.mask.voxels == label, change(clean.mask.voxels) == label) > 0.97
+        assert dice(result.mask.voxels == label, change(clean.mask.voxels) == label) > 0.99
     (note,) = result.notes
     assert words in note
 

@@ -1,23 +1,25 @@
 import numpy as np
 import pytest
 
+from OWTEngine.scans.body import Framing, prepare
 from OWTEngine.scans.pose import Pose
-from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.scan import Grid, Scan, bounding_box
 
-UPRIGHT = np.arange(24).reshape(2, 3, 4)
+UPRIGHT = np.arange(336.0).reshape(6, 7, 8)
 LPS = np.diag([-2.0, -2, 3, 1])
 
 
 @pytest.mark.parametrize("pose", Pose.all())
-def test_undoing_a_pose_moves_no_voxel_and_the_grid_tells_the_pose(pose):
+def test_a_header_that_is_put_right_gives_the_upright_body_on_a_grid_that_tells_the_pose(pose):
     voxels = np.flip(UPRIGHT, pose.reversed_axes)
-    image = Scan(voxels.swapaxes(1, 2) if pose.swapped else voxels, LPS)
-    undone = pose.undo(image)
-    assert np.array_equal(undone.voxels, UPRIGHT)
-    places = (scan.grid.to_ras(np.argwhere(scan.voxels == 5)) for scan in (image, undone))
-    np.testing.assert_allclose(*places)
-    assert Pose.of(undone.grid) == pose
-    assert pose.mirrored == (np.linalg.det(undone.affine) < 0)
+    posed = voxels.swapaxes(1, 2) if pose.swapped else voxels
+    image, _ = prepare(
+        Scan(np.pad(posed, 2, constant_values=-1000), pose.to_body @ LPS), Framing((3, 2, 2), (-1000, 1000))
+    )
+    body = image.voxels[bounding_box(image.voxels > 0.1)]
+    np.testing.assert_allclose(2000 * body - 1000, UPRIGHT, atol=0.01)
+    assert Pose.of(Grid(UPRIGHT.shape, pose.to_body.T @ image.affine)) == pose
+    assert pose.mirrored == (np.linalg.det(pose.to_body) < 0)
 
 
 @pytest.mark.parametrize(

@@ -116,4 +116,5 @@ def test_a_favoured_organ_is_taught_at_lower_odds_than_it_is_drawn():
     favoured.load_state_dict(plain.state_dict())
     favoured.network.collector.share.bias.data[1] += np.log(3)
     batch = random_batch((1, 8, 32, 32), [[1] * 14], [1] * 14)._replace(seeds=[0])
-    torch.testing.assert_close(favoured(batch), plain(batch))
+    taught = [{name: method(batch)[name] for name in ("attention", "detail")} for method in (favoured, plain)]
+    torch.testing.assert_close(*taught)  # the decoder's losses differ: it learns from shares as they are drawn

@@ -53,7 +53,7 @@ def test_a_bulging_tumour_joins_its_organ_and_takes_no_other():
 
 @pytest.mark.parametrize("name", ["bowel_contrast", "metal", "organ_contrast", "coronal_slices"])
 def test_a_change_of_looks_keeps_the_labels(name):
-    plain, patch = patch_of(0), patch_of(0, **{name: 1.0})
+    plain, patch = patch_of(0), patch_of(2, **{name: 1.0})
     vary(patch, "CT")
     assert torch.equal(patch.classes, plain.classes)
     assert 0.05 < (patch.image - plain.image).abs().max() <= 1
