@@ -37,10 +37,6 @@ class Candidate:
     volume_ml: float
     sure: float  # the part of it whose share is over SURE
 
-    @property
-    def centre(self) -> np.ndarray:
-        return np.array([(side.start + side.stop) / 2 for side in self.box])
-
 
 class Findings:
     """Sizes are those on the model's grid, where a small body has been enlarged to an adult's."""
@@ -70,20 +66,24 @@ class Findings:
 
     def reasons(self) -> dict[Organ, str]:
         """For each organ that was not found, where the model can tell."""
+        missing = [organ for organ in self._organs if organ not in self.found]
+        return {organ: reason for organ in missing if (reason := self._reason(organ))}
+
+    def _reason(self, organ: Organ) -> str | None:
+        one = self.candidates.get(organ)
+        usual = self._usual.get(organ)
         whole = tuple(slice(0, size) for size in self.attention.cells.shape[1:])
-        reasons = {}
-        for organ in [organ for organ in self._organs if organ not in self.found]:
-            one = self.candidates.get(organ)
-            usual = self._usual.get(organ)
-            if not (self.in_abdomen or organ in self._landmarks or organ.facts.tube) or (usual and not holds(whole, np.array([(side.start + side.stop) / 2 for side in usual]))):
-                reasons[organ] = OUT_OF_VIEW
-            elif one and one.volume_ml >= min(_SHRUNKEN * self._least_ml[organ], _LEAST_CUT_ML):
-                reasons[organ] = TOO_DOUBTFUL
-            elif usual:
-                reasons[organ] = NOTHING_THERE
-            elif not self.in_abdomen:
-                reasons[organ] = OUT_OF_VIEW
-        return reasons
+        if not self._possible(organ) or (usual and not holds(whole, _centre(usual))):
+            return OUT_OF_VIEW
+        if one and one.volume_ml >= min(_SHRUNKEN * self._least_ml[organ], _LEAST_CUT_ML):
+            return TOO_DOUBTFUL
+        if usual:
+            return NOTHING_THERE
+        return None if self.in_abdomen else OUT_OF_VIEW
+
+    def _possible(self, organ: Organ) -> bool:
+        """A small organ has look-alikes all over the body, so it needs a landmark beside it."""
+        return self.in_abdomen or organ.facts.tube or organ in self._landmarks
 
     def _fit_atlas(self, atlas: dict[str, list[list[float]]], landmarks: dict[Organ, Candidate]) -> dict[Organ, Box]:
         """Each organ's usual box of cells, once the atlas fits those sides of the landmarks that are in view."""
@@ -92,7 +92,7 @@ class Findings:
         if not fitted:
             return {}
         by_sides = [axis[np.isfinite(axis)] for axis in np.concatenate([one.ends - usual for one, usual in fitted]).T]
-        by_centres = np.mean([one.centre - usual.mean(0) for one, usual in fitted], 0)
+        by_centres = np.mean([_centre(one.box) - usual.mean(0) for one, usual in fitted], 0)
         shift = [median(sides) if sides.size else centre for sides, centre in zip(by_sides, by_centres, strict=True)]
         slack = _USUAL_MM / self._cell_mm
         return {organ: tuple(map(slice, own[0] + shift - slack, own[1] + shift + slack)) for organ, own in ends.items()}
@@ -100,7 +100,9 @@ class Findings:
     def _misplaced(self, organ: Organ) -> bool:
         """Tubes have no one place."""
         one = self.candidates.get(organ)
-        return bool(one and organ in self._usual and not organ.facts.tube and not holds(self._usual[organ], one.centre))
+        return bool(
+            one and organ in self._usual and not organ.facts.tube and not holds(self._usual[organ], _centre(one.box))
+        )
 
     def _convincing(self, organ: Organ, one: Candidate) -> bool:
         return one.volume_ml >= self._least_ml[organ] and one.sure >= _SURE_ALONE
@@ -110,7 +112,7 @@ class Findings:
         least_ml = self._least_ml[organ]
         if not least_ml:
             return True
-        if not (self.in_abdomen or organ.facts.tube or organ in self._landmarks):
+        if not self._possible(organ):
             return False
         if self._misplaced(organ):
             return one.volume_ml >= _MISPLACED_SIZE * least_ml and one.sure >= _SURE_UNUSUAL
@@ -138,6 +140,10 @@ class Findings:
         count = np.count_nonzero(share > 0.5)
         volume_ml = float(count * self._cell_mm.prod() / fineness**2 / 1000)
         return Candidate(box, share, np.where(cut, np.nan, ends), volume_ml, float(np.sum(share > SURE) / count))
+
+
+def _centre(box: Box) -> np.ndarray:
+    return np.array([(side.start + side.stop) / 2 for side in box])
 
 
 def _moved(box: Box, shift: np.ndarray) -> Box:

@@ -15,7 +15,7 @@ from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.result import centre_of
 from OWTEngine.organs import Organ
 from OWTEngine.scans.pose import Pose
-from OWTEngine.scans.scan import Grid, Scan, bounding_box, sides_along
+from OWTEngine.scans.scan import Grid, bounding_box, sides_along
 
 LEVELS = 16
 STEPS = 3  # a query is sampled this many times a level, so that it can slide along a stored organ
@@ -25,7 +25,6 @@ _OUTLINE = _RADII < 7.3  # the frequencies that are kept. Libraries hold vectors
 _TEXTURE = _RADII < 4.1
 _TEXTURE_WEIGHT = 1.5
 _LEAN = 4.0  # the weight of a level's centre, measured in fields
-_MIRROR = Pose(4)  # from left to right
 
 FEATURES = int(_OUTLINE.sum() + _TEXTURE.sum())
 WIDTH = FEATURES + 3  # of a level: its features, its centre's two coordinates, and how much of it the scan shows
@@ -66,8 +65,9 @@ def outline_of(case: Case, organ: Organ) -> tuple[Layer, Grid]:
     grid = case.tokens.grid.crop(layer.box)
     if not (organ.facts.pair and Pose.of(grid).swaps_sides):
         return layer, grid
-    occupancy, texture = (_MIRROR.undo(Scan(part, grid.affine)) for part in (layer.occupancy, layer.texture))
-    return Layer(layer.box, occupancy.voxels, texture.voxels), occupancy.grid
+    back = np.diag([-1.0, 1, 1, 1])
+    back[0, 3] = grid.shape[2] - 1
+    return Layer(layer.box, layer.occupancy[..., ::-1], layer.texture[..., ::-1]), Grid(grid.shape, grid.affine @ back)
 
 
 def _signature(case: Case, organ: Organ) -> Signature | None:
