@@ -49,7 +49,7 @@ def inputs(chest, tmp_path_factory):
 @pytest.fixture
 def short_training(monkeypatch):
     """An example's own preset must load. It then trains a small network for two steps."""
-    from OWTEngine.training import preset
+    from OWTEngine.training import preset, run  # noqa: F401  (imported later, it would keep the stand-in)
     from Testing.training.tiny import CHANGES
 
     load = preset.load_preset

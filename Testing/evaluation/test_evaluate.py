@@ -18,6 +18,7 @@ from OWTEngine.evaluation.targets import find_targets
 from OWTEngine.inference import model as models
 from OWTEngine.inference.folder import write_description
 from OWTEngine.inference.layers import Layer
+from OWTEngine.inference.paper import PaperCodec
 from OWTEngine.organs import ORGANS, Organ
 from OWTEngine.tokens.groups import TokenGroup
 from Testing.datasets.data_sets import save, write_nnunet, write_pictures
@@ -37,16 +38,14 @@ def find(name, image, window):
     return (low < units) & (units <= high) & {"left": left, "right": ~left}.get(name.split("_")[0], True)
 
 
-class Oracle:
+class Oracle(PaperCodec):
     """A codec whose tokens are the pixels. Its options spoil it in known ways."""
 
-    independent = False
-    probabilities = False
-
     def __init__(self, description):
+        super().__init__(description)
         self.description, self.options = description, description.options
 
-    def encode(self, image, background):
+    def encode(self, image):
         box = tuple(slice(0, size) for size in image.shape[-3:])
         masks = {o.name: find(o.name, image, self.description.framing["window"]) for o in self.description.organs}
         masks = {name: mask for name, mask in masks.items() if mask.any() and name != self.options.get("misses")}

@@ -105,6 +105,7 @@ def test_the_panel_installs_all_that_the_worker_may_import():
     graph = grimp.build_graph("OWTEngine", include_external_packages=True, cache_dir=None)
     for writer in ("OWTEngine.scans.dicom.seg", "OWTEngine.scans.stl"):  # the panel leaves saving to Slicer
         graph.remove_module(writer)
+    graph.remove_import(importer="OWTEngine", imported="OWTEngine.evaluation.run")  # a lazy name that it never uses
     modules = graph.find_upstream_modules("OWTEngine.worker", as_package=True)
     needed = {name for name in modules if not name.startswith("OWTEngine")} - sys.stdlib_module_names
     assert "onnxruntime" in needed
