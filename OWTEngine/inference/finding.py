@@ -75,7 +75,12 @@ class Findings:
         whole = tuple(slice(0, size) for size in self.attention.cells.shape[1:])
         if not self._possible(organ) or (usual and not holds(whole, _centre(usual))):
             return OUT_OF_VIEW
-        if one and one.volume_ml >= min(_SHRUNKEN * self._least_ml[organ], _LEAST_CUT_ML):
+        least_ml = self._least_ml[organ]
+        if self._misplaced(organ) or not self.in_abdomen:
+            least_ml *= _MISPLACED_SIZE
+        else:
+            least_ml = min(_SHRUNKEN * least_ml, _LEAST_CUT_ML)
+        if one and one.volume_ml >= least_ml:
             return TOO_DOUBTFUL
         if usual:
             return NOTHING_THERE

@@ -18,10 +18,9 @@ from OWTEngine.scans.pose import Pose
 from OWTEngine.scans.scan import Grid, Scan
 
 _RIVAL = 3.0  # a pose is tried if its mean log probability is within this of the best
-_MOST_RIVALS = 3
-_BETTER_POSE = 1.08  # times the evidence for the header's reading, which another must pass
-_SWAY = 0.04  # that factor falls by this for each unit of log probability that the pose has over the header's
-_BETTER_SIZE = 1.25  # more, since organs in a narrow field of view look a little surer when enlarged
+_MOST_RIVALS = 4
+_VOTE = 0.1  # the weight of a pose's log probability beside the log of the evidence
+_DEPARTURE = 0.2  # what a reading must gain in that sum for each thing in which it leaves the header: order, turn, size
 _LEAST_FOR_POSE = 0.12  # evidence: among many readings of a neck, one shows something like an organ
 _LEAST_FOR_SIZE = 0.25
 _ADULT_LIVER_ML = 900
@@ -43,7 +42,7 @@ def place(scan: Scan, description: Description, graphs: Graphs) -> Placing:
     best = _best_pose(scan, framing, description, graphs)
     scales = [] if framing.field else _smaller_scales(best, description)
     finer = (replace(framing, spacing=tuple(scale * mm for mm in framing.spacing)) for scale in scales)
-    return _choose(best, ((_best_pose(scan, one, description, graphs), _BETTER_SIZE) for one in finer), _LEAST_FOR_SIZE)
+    return _choose(best, ((_best_pose(scan, one, description, graphs), -_DEPARTURE) for one in finer), _LEAST_FOR_SIZE)
 
 
 def placing_notes(grid: Grid, framing: Framing) -> list[str]:
@@ -56,12 +55,17 @@ def placing_notes(grid: Grid, framing: Framing) -> list[str]:
 
 
 def _choose(stated: Placing, others: Iterable[tuple[Placing, float]], least: float) -> Placing:
-    """The reading with the most evidence, if it has the ``least`` and beats the ``stated`` one by its own factor."""
+    """The reading with the highest log(evidence) + bonus. The ``stated`` one has no bonus; the others come with theirs.
+
+    Another must also show an abdomen, with the ``least`` evidence.
+    """
     best = stated
-    for other, margin in others:
-        needed = max(least, best.findings.evidence, margin * stated.findings.evidence)
-        if other.findings.in_abdomen and other.findings.evidence > needed:
+    highest = stated.findings.evidence
+    for other, bonus in others:
+        merit = other.findings.evidence * np.exp(bonus)
+        if other.findings.in_abdomen and other.findings.evidence > least and merit > highest:
             best = other
+            highest = merit
     return best
 
 
@@ -77,8 +81,9 @@ def _best_pose(scan: Scan, framing: Framing, description: Description, graphs: G
         return stated
     scores = _pose_scores(stated.findings.attention.image, description, graphs)
     rivals = [n for n in np.argsort(-scores)[:_MOST_RIVALS].tolist() if n and scores[n] > scores.max() - _RIVAL]
-    margins = np.maximum(_BETTER_POSE - _SWAY * (scores - scores[0]), 1)
-    return _choose(stated, ((read(Pose(n)), margins[n]) for n in rivals), _LEAST_FOR_POSE)
+    departures = [(pose.number & 1) + (pose.number > 1) for pose in Pose.all()]
+    bonuses = _VOTE * (scores - scores[0]) - _DEPARTURE * np.array(departures)
+    return _choose(stated, ((read(Pose(n)), bonuses[n]) for n in rivals), _LEAST_FOR_POSE)
 
 
 def _smaller_scales(placing: Placing, description: Description) -> list[float]:
@@ -90,10 +95,21 @@ def _smaller_scales(placing: Placing, description: Description) -> list[float]:
 
 
 def _pose_scores(image: np.ndarray, description: Description, graphs: Graphs) -> np.ndarray:
-    """Each pose's log probability, as a mean over the regions that show organs."""
+    """Each pose's log probability, as a mean over the regions that show organs.
+
+    Unless the header's pose wins clearly, the image is shown in all its flips, which evens out the network's leanings.
+    """
     region = description.options["region"]
     image = image[len(image) % region[0] :] if len(image) > region[0] else image
     if (missing := np.negative(image.shape) % region).any():
         image = np.pad(image, [(0, count) for count in missing], "edge")
-    votes, organs = graphs.run("pose", image=as_blocks(image, region))
-    return np.average(votes.reshape(organs.size, -1), 0, organs.ravel() ** 2 + 1e-6)
+
+    def vote(axes: tuple[int, ...]) -> np.ndarray:
+        votes, organs = graphs.run("pose", image=as_blocks(np.flip(image, axes), region))
+        scores = np.average(votes.reshape(organs.size, -1), 0, organs.ravel() ** 2 + 1e-6)
+        return scores[[pose.flipped(axes).number for pose in Pose.all()]]
+
+    scores = vote(())
+    if scores[0] > scores[1:].max() + _RIVAL:
+        return scores
+    return np.mean([scores, *(vote(Pose(n).reversed_axes) for n in range(1, 8))], 0)

@@ -27,6 +27,11 @@ class Pose:
         backwards = [step[np.abs(step).argmax()] < 0 for step in steps]
         return cls(sum(int(bit) << n for n, bit in enumerate([*backwards, np.abs(steps[1]).argmax() == 0])))
 
+    def flipped(self, axes: tuple[int, ...]) -> "Pose":
+        """The pose after these axes of the posed array are reversed."""
+        own = (0, 2, 1) if self.swapped else (0, 1, 2)
+        return Pose(self.number ^ sum(1 << own[axis] for axis in axes))
+
     @property
     def mirrored(self) -> bool:
         """Whether no turn of the patient gives it."""

@@ -35,3 +35,13 @@ def test_a_header_that_is_put_right_gives_the_upright_body_on_a_grid_that_tells_
 def test_the_note_says_what_disagrees(number, words):
     assert words in Pose(number).note
     assert not Pose().note
+
+
+@pytest.mark.parametrize("pose", Pose.all())
+def test_flipping_a_posed_array_gives_the_flipped_pose(pose):
+    def laid(pose):
+        voxels = np.flip(UPRIGHT, pose.reversed_axes)
+        return voxels.swapaxes(1, 2) if pose.swapped else voxels
+
+    for axes in ((0,), (1,), (0, 2)):
+        assert np.array_equal(np.flip(laid(pose), axes), laid(pose.flipped(axes)))

@@ -141,7 +141,10 @@ def test_the_table_and_its_export_never_give_an_edited_segment_the_models_number
     slicer.util.updateSegmentBinaryLabelmapFromArray(edited, node, "liver", volume)
     millilitres = np.count_nonzero(edited) * np.prod(volume.GetSpacing()) / 1000
     user.idle()
-    assert cells(table)[0][:5] == ["liver", f"{round(millilitres, 1):.0f}", "", "", "edited"] and cells(table)[1] == before[1]
+    assert (
+        cells(table)[0][:5] == ["liver", f"{round(millilitres, 1):.0f}", "", "", "edited"]
+        and cells(table)[1] == before[1]
+    )
     user.logic.export(tmp_path / "organs.json")
     liver = json.loads((tmp_path / "organs.json").read_text())[0]
     assert liver["volume_ml"] == pytest.approx(millilitres, abs=0.05)
