@@ -45,6 +45,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """``main`` as a whole process. Imports make many objects and no garbage, and the search for it takes a while."""
     gc.set_threshold(50_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main())

@@ -21,7 +21,7 @@ _LEAST_CUT_ML = 2.0  # of an organ that does so
 _SHRUNKEN = 0.25  # of its least size, down to which a shrunken organ is believed, if the model is sure of it
 _LANDMARKS = ("liver", "right_kidney", "left_kidney", "spleen")  # no other part of the body has their like
 _USUAL_MM = 30  # an organ's centre lies within this of its box in the atlas
-_MISPLACED_SIZE = 3  # times its least size, for an organ that lies elsewhere
+_MISPLACED_SIZE = 4  # times its least size, for an organ that lies elsewhere: loops of bowel can pass for less
 # The part of an organ that must be sure when it stands alone, and beside a convincing landmark:
 _SURE_ALONE = 0.4
 _SURE_WHOLE = 0.02

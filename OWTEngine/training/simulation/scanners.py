@@ -46,6 +46,9 @@ def intensity(patch: Patch) -> None:
     if not patch.preset.framing.window and patch.chance(0.5):  # on MR, noise and ghosts fill the lungs and the air
         haze = uniform(0.01, 0.08) * (1 + 0.4 * patch.noise(uniform(15, 80)) + uniform(0, 0.4) * patch.noise(4))
         image = torch.hypot(image, haze)
+    if not patch.preset.framing.window and patch.chance(0.15):  # where two stacks meet, a slice is brighter or darker
+        seam = int(patch.random.integers(len(image)))
+        image[seam : seam + 2] *= np.exp(uniform(-0.4, 0.7))
     patch.image = image
 
 
