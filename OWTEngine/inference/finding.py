@@ -64,6 +64,11 @@ class Findings:
         sizes = {organ: one.volume_ml / max(3 * self._least_ml[organ], 1) for organ, one in self.found.items()}
         return sum(one.sure * min(sizes[organ], 1) for organ, one in self.found.items()) / len(self._organs)
 
+    @property
+    def shows_dome(self) -> bool:
+        """Whether the top of the liver is in view."""
+        return any(organ.name == "liver" and np.isfinite(one.ends[1, 0]) for organ, one in self.found.items())
+
     def reasons(self) -> dict[Organ, str]:
         """For each organ that was not found, where the model can tell."""
         missing = [organ for organ in self._organs if organ not in self.found]

@@ -19,6 +19,9 @@ from OWTEngine.scans.scan import Grid, Scan
 
 _RIVAL = 3.0  # a pose is tried if its mean log probability is within this of the best
 _MOST_RIVALS = 4
+_CLEAR = (
+    4.0  # the lead that a pose needs without the liver's dome in view: lower down, bowel passes for a mirrored liver
+)
 _VOTE = 0.1  # the weight of a pose's log probability beside the log of the evidence
 _DEPARTURE = 0.2  # what a reading must gain in that sum for each thing in which it leaves the header: order, turn, size
 _LEAST_FOR_POSE = 0.12  # evidence: among many readings of a neck, one shows something like an organ
@@ -57,13 +60,14 @@ def placing_notes(grid: Grid, framing: Framing) -> list[str]:
 def _choose(stated: Placing, others: Iterable[tuple[Placing, float]], least: float) -> Placing:
     """The reading with the highest log(evidence) + bonus. The ``stated`` one has no bonus; the others come with theirs.
 
-    Another must also show an abdomen, with the ``least`` evidence.
+    Another must also show an abdomen with several organs, and the ``least`` evidence.
     """
     best = stated
     highest = stated.findings.evidence
     for other, bonus in others:
         merit = other.findings.evidence * np.exp(bonus)
-        if other.findings.in_abdomen and other.findings.evidence > least and merit > highest:
+        believable = other.findings.in_abdomen and len(other.findings.found) > 1 and other.findings.evidence > least
+        if believable and merit > highest:
             best = other
             highest = merit
     return best
@@ -83,7 +87,9 @@ def _best_pose(scan: Scan, framing: Framing, description: Description, graphs: G
     rivals = [n for n in np.argsort(-scores)[:_MOST_RIVALS].tolist() if n and scores[n] > scores.max() - _RIVAL]
     departures = [(pose.number & 1) + (pose.number > 1) for pose in Pose.all()]
     bonuses = _VOTE * (scores - scores[0]) - _DEPARTURE * np.array(departures)
-    return _choose(stated, ((read(Pose(n)), bonuses[n]) for n in rivals), _LEAST_FOR_POSE)
+    readings = ((read(Pose(n)), n) for n in rivals)
+    others = ((one, bonuses[n]) for one, n in readings if one.findings.shows_dome or scores[n] > scores[0] + _CLEAR)
+    return _choose(stated, others, _LEAST_FOR_POSE)
 
 
 def _smaller_scales(placing: Placing, description: Description) -> list[float]:

@@ -54,7 +54,9 @@ def alterations(anatomy, modality):
 def poses(anatomy):
     turned, mirrored = anatomy["turned"], anatomy["mirrored"]
     yield from (partial(turned, quarters=n) for n in (1, 2, 3))
-    yield from (lambda body, n=n: turned(mirrored(body), n) for n in range(4))
+    yield mirrored
+    for n in (1, 2, 3):  # here the header's right holds the liver or neither kidney, so no labels change places
+        yield lambda body, n=n: turned(body._replace(image=body.image[..., ::-1], labels=body.labels[..., ::-1]), n)
     yield anatomy["upside_down"]
 
 
