@@ -51,7 +51,7 @@ def export_model(method: Method, preset: Preset, card: str, folder: Path, sample
 
 
 def _least_ml(preset: Preset) -> dict[str, float]:
-    sizes = (
-        {organ.name: organ.facts.least_ml for organ in ORGANS} if preset.card.least_ml is None else preset.card.least_ml
-    )
+    """The organ table's, but for those that the preset gives. An empty table in the preset means none at all."""
+    own = preset.card.least_ml
+    sizes = {} if own == {} else {organ.name: organ.facts.least_ml for organ in ORGANS} | (own or {})
     return {name: ml for name, ml in sizes.items() if name in preset.organs}

@@ -2,6 +2,7 @@ import pytest
 import tomlkit
 
 from OWTEngine.errors import InputError
+from OWTEngine.training.export import _least_ml
 from OWTEngine.training.methods import METHODS
 from OWTEngine.training.optimizers import learning_rate
 from OWTEngine.training.preset import load_preset
@@ -100,3 +101,9 @@ def test_a_change_drops_only_what_was_inherited():
     preset = load_preset("paper-2d", [*changes, "modality=MR", "method=mae", "organs={liver=1}"])
     assert (preset.card.results, preset.framing.window, preset.network) == ("Mine", (0, 500), {"width": 48})
     assert preset.classes == ["background", "liver", "aorta"]
+
+
+def test_an_organ_without_a_least_size_of_its_own_gets_the_tables():
+    sizes = _least_ml(load_preset("compact-ct", ["card.least_ml={liver=1}"]))
+    assert (sizes["liver"], sizes["stomach"]) == (1, 20)
+    assert not _least_ml(load_preset("compact-ct", ["card.least_ml={}"]))
