@@ -4,8 +4,8 @@ import colorsys
 from dataclasses import dataclass
 
 BACKGROUND = "background"
-Code = tuple[str, str]  # SNOMED CT value and meaning
-Colour = tuple[int, int, int]
+type Code = tuple[str, str]  # SNOMED CT value and meaning
+type Colour = tuple[int, int, int]
 
 SOLID, DIGESTIVE, VESSELS, OTHER = FAMILIES = ("Solid organs", "Digestive tract", "Vessels", "Other")
 SPELLINGS = {"oesophagus": "esophagus"}

@@ -3,11 +3,10 @@
 import argparse
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 from OWTEngine.files import result_file
 
-Commands: TypeAlias = "argparse._SubParsersAction"
+type Commands = argparse._SubParsersAction
 SCAN = "a NIfTI, NRRD or MetaImage file, a DICOM folder, or a .owt file"
 
 

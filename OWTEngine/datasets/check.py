@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from tqdm.contrib.concurrent import thread_map
@@ -23,7 +22,6 @@ from OWTEngine.scans.read import read_scan
 VERSION = 1
 _THREADS = 4  # each holds a whole scan
 _VALUES_SHOWN = 8  # in a message: a scan given as labels holds thousands
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,9 @@ class _Contents:
     values: list[int]  # the label values that it holds
 
 
-def for_each(function: Callable[[LabelledScan], _Result], cases: Sequence[LabelledScan], title: str) -> list[_Result]:
+def for_each[Result](
+    function: Callable[[LabelledScan], Result], cases: Sequence[LabelledScan], title: str
+) -> list[Result]:
     """Map in a few threads, with a progress bar under ``title``."""
     threads = min(_THREADS, os.cpu_count() or 1)
     return thread_map(function, cases, max_workers=threads, desc=title, unit="case", disable=None)

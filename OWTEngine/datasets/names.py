@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from OWTEngine.organs import PAIRS, SPELLINGS, TABLE
 
-Numbering = Mapping[str, Sequence[int]]  # each organ's label values
+type Numbering = Mapping[str, Sequence[int]]  # each organ's label values
 
 _SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
 _SIDE_LETTERS = {"l": "left", "r": "right"}

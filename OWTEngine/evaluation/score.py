@@ -13,7 +13,7 @@ from OWTEngine.evaluation.strip import Strip
 from OWTEngine.evaluation.subject import Subject
 from OWTEngine.evaluation.targets import Target
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 class Scorer:

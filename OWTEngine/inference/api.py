@@ -16,7 +16,7 @@ from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import write_mask
 from OWTEngine.tokens.groups import Tokens
 
-Names = str | Sequence[str] | None
+type Names = str | Sequence[str] | None
 
 _WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
 _MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU

@@ -27,8 +27,8 @@ from OWTEngine.scans.values import stack
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
-ScanLike = str | Path | Scan | Tokens
-ModelLike = str | Path | Model | None
+type ScanLike = str | Path | Scan | Tokens
+type ModelLike = str | Path | Model | None
 _Fields = Mapping[Organ, tuple[Box, np.ndarray]]  # on the model's grid; a mask is where its field passes the threshold
 
 _DECODING_NOISE = 0.08  # of the window: a reconstruction's ripples in empty space stay below this

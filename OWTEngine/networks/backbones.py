@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from OWTEngine.networks.blocks import LinearAttentionBlock
 
-Shape = tuple[int, int, int, int]  # of one input: (channels, D, H, W)
+type Shape = tuple[int, int, int, int]  # of one input: (channels, D, H, W)
 
 
 def patch_grid(shape: Shape, patch: int) -> tuple[int, int, int]:

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
-Window = tuple[float, float]
+type Window = tuple[float, float]
 _THINNEST_MM = 12  # the table, cables and blankets are thinner
 MARGIN_MM = 6
 

@@ -3,17 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from OWTEngine.errors import InputError
 
-_Read = TypeVar("_Read")
 
-
-def prefetch(readers: Iterable[Callable[[], _Read]]) -> Iterator[Future[_Read]]:
+def prefetch[Read](readers: Iterable[Callable[[], Read]]) -> Iterator[Future[Read]]:
     """Call each reader one turn ahead of its use. Its future's ``result`` returns or raises what it did."""
     with ThreadPoolExecutor(1) as thread:
-        pending: list[Future[_Read]] = []
+        pending: list[Future[Read]] = []
         for read in readers:
             pending.append(thread.submit(read))
             if len(pending) > 1:

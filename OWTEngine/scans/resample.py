@@ -6,7 +6,7 @@ import numpy as np
 
 from OWTEngine.scans.scan import Grid, Scan
 
-Kernel = tuple[Callable[[np.ndarray], np.ndarray], int]  # weight by distance, and the distance where it ends
+type Kernel = tuple[Callable[[np.ndarray], np.ndarray], int]  # weight by distance, and the distance where it ends
 LINEAR: Kernel = (lambda distance: 1 - distance, 1)
 SHARP: Kernel = (lambda distance: np.sinc(distance) * np.sinc(distance / 3), 3)  # Lanczos
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 
-Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
+type Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
 
 
 @dataclass(frozen=True, eq=False)

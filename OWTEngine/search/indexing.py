@@ -5,7 +5,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, open_case
@@ -21,10 +20,8 @@ from OWTEngine.search.results import Place
 from OWTEngine.search.signature import signature_of
 from OWTEngine.search.store import Database, Store, StoredOrgan
 
-Progress = Callable[[int, int], object]  # scans done, and scans to do
-Cancelled = Callable[[], bool]
-_Item = TypeVar("_Item")
-_Read = TypeVar("_Read")
+type Progress = Callable[[int, int], object]  # scans done, and scans to do
+type Cancelled = Callable[[], bool]
 
 
 @dataclass
@@ -187,13 +184,13 @@ def _read_source(source: Source) -> tuple[Scan, str]:
     return scan, fingerprint(scan)
 
 
-def _in_turn(
-    items: Sequence[_Item],
-    read: Callable[[_Item], _Read],
+def _in_turn[Item, Read](
+    items: Sequence[Item],
+    read: Callable[[Item], Read],
     report: Report,
     progress: Progress | None,
     cancelled: Cancelled | None,
-) -> Iterator[tuple[_Item, Future[_Read]]]:
+) -> Iterator[tuple[Item, Future[Read]]]:
     """Each item with its reading, until the run is cancelled."""
     progress = progress or (lambda done, total: None)
     progress(0, len(items))

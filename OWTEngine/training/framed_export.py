@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +16,6 @@ from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.networks.pose import REGION, THUMBNAIL, PoseFinder
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.quantize import quantize
-
-_Module = TypeVar("_Module", bound=nn.Module)
 
 
 def export_framed(network: FramedOWT, folder: Path, images: Iterable[Tensor]) -> dict[str, Any]:
@@ -104,7 +102,7 @@ def _as_slices(blocks: Tensor) -> Tensor:
     return blocks.flatten(4).flatten(2, 3).flatten(0, 1)[:, None]
 
 
-def _on_slices(network: _Module) -> _Module:
+def _on_slices[Module: nn.Module](network: Module) -> Module:
     """A copy of a 3D network that takes (D, channels, H, W)."""
     flat = copy.deepcopy(network)
     for name, module in list(flat.named_modules()):

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydantic
@@ -24,7 +24,6 @@ from OWTEngine.training.samples import Samples
 
 THRESHOLDS = {"draw": 0.02, "direct": 0.15, "indirect": 0.15}  # the paper's
 _MAY_BE_ZERO = ("depths", "stem_depth", "detail", "pose")  # keys of [network]
-_Network = TypeVar("_Network", bound=nn.Module)
 
 
 class Drawing(NamedTuple):
@@ -198,7 +197,7 @@ def _strongest(organs: Tensor, threshold: float) -> Tensor:
     return (organ + 1) * (value > threshold)
 
 
-def _build(kind: type[_Network], preset: Preset, *given: Any) -> _Network:
+def _build[Network: nn.Module](kind: type[Network], preset: Preset, *given: Any) -> Network:
     """The preset's ``network`` table holds the arguments that follow those given."""
     parameters = list(inspect.signature(kind).parameters.values())[len(given) :]
     fields: dict[str, Any] = {parameter.name: (parameter.annotation, parameter.default) for parameter in parameters}

@@ -10,7 +10,7 @@ from OWTEngine.inference.folder import PRESET, bundled_names, describe
 
 VERSION = 1
 FOLDER = Path(__file__).parent / "presets"
-Table = dict[str, Any]
+type Table = dict[str, Any]
 
 _EITHER = [{"steps", "epochs"}, {"learning_rate", "base_learning_rate"}]
 _FOR_CT = ("contrast_phase", "enhancement", "fatty_pancreas", "bowel_contrast", "metal")

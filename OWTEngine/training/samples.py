@@ -27,7 +27,7 @@ class Samples(NamedTuple):
     seeds: Sequence[int] = ()  # one for each sample, for a method's own draws
 
 
-Sampler = Callable[[int, Sequence[int], torch.device], Samples]  # of a step, places in its batch, and a device
+type Sampler = Callable[[int, Sequence[int], torch.device], Samples]  # of a step, places in its batch, and a device
 
 
 def draw_batch(

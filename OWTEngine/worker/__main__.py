@@ -16,7 +16,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.worker.failures import explain
 from OWTEngine.worker.mailbox import Mailbox
 
-Requests = SimpleQueue[dict[str, Any]]
+type Requests = SimpleQueue[dict[str, Any]]
 
 
 def main(folder: Path) -> None:
@@ -27,7 +27,7 @@ def main(folder: Path) -> None:
     # On Windows, loading a library can hang while a thread waits on the standard handle: wait on a copy of it.
     pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    requests = Requests()
+    requests: Requests = SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, requests, mailbox), daemon=True).start()
     try:
         from OWTEngine.worker.session import Session

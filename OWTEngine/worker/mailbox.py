@@ -8,10 +8,9 @@ from contextlib import suppress
 from functools import partial
 from io import BufferedReader, BufferedWriter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-Reply = dict[str, Any]
+type Reply = dict[str, Any]
 LOCK_PATIENCE_S = 10.0  # a virus scanner holds a new file for as long as it takes to read it, and a scan is large
 
 
@@ -76,7 +75,7 @@ def _write(path: Path, content: object) -> None:
     _patiently(partial(draft.replace, path))
 
 
-def _patiently(action: Callable[[], T]) -> T:
+def _patiently[T](action: Callable[[], T]) -> T:
     """Try again while another program has the file locked."""
     deadline = time.monotonic() + LOCK_PATIENCE_S
     while time.monotonic() < deadline:

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NoReturn, TypeVar
+from typing import IO, Any, NoReturn
 
 import numpy as np
 
@@ -23,8 +23,7 @@ from OWTEngine.worker.failures import Failure, explain_exit
 from OWTEngine.worker.mailbox import Mailbox
 from OWTSlicerLib import packages
 
-T = TypeVar("T")
-Steps = Generator[None, None, T]
+type Steps[T] = Generator[None, None, T]
 _SLAB_BYTES = 2**24  # a few milliseconds of copying
 
 

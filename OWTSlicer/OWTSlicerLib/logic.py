@@ -22,7 +22,7 @@ from OWTSlicerLib.pictures import Pictures
 from OWTSlicerLib.similar import Similar
 from OWTSlicerLib.volumes import check_scan
 
-Names = str | Sequence[str] | None  # in a list or between commas; None for all
+type Names = str | Sequence[str] | None  # in a list or between commas; None for all
 
 
 class OWTSlicerLogic:

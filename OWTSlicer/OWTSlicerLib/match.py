@@ -12,7 +12,7 @@ from OWTSlicerLib.client import Steps
 from OWTSlicerLib.current import CurrentScan
 from OWTSlicerLib.volumes import InputVolume
 
-Found = dict[str, Any]  # a match as `search --json` gives it, with its "library"
+type Found = dict[str, Any]  # a match as `search --json` gives it, with its "library"
 
 
 class OpenMatch:

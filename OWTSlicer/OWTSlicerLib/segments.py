@@ -15,7 +15,7 @@ from OWTEngine.scans.scan import Grid, bounding_box
 from OWTSlicerLib import nodes
 from OWTSlicerLib.settings import to_text
 
-Mask = tuple[Sequence[int], np.ndarray]  # the (k, j, i) at which a box starts, and the mask within it
+type Mask = tuple[Sequence[int], np.ndarray]  # the (k, j, i) at which a box starts, and the mask within it
 TABLE = "OWT.Measurements"  # the attribute that holds a segmentation's rows, and marks it as ours
 _ORGAN = "OWT.Organ"
 _AS_MADE = "OWT.AsMade"

@@ -5,7 +5,7 @@ from typing import Any
 from OWTSlicerLib import segments
 from OWTSlicerLib.settings import from_text, to_text
 
-Row = dict[str, Any]  # the engine's measurement, with what made it and the notes on its scan
+type Row = dict[str, Any]  # the engine's measurement, with what made it and the notes on its scan
 EDITED = "edited"  # in place of the quality mark
 _ROUNDING_ML = 0.06  # the engine gives volumes to a tenth
 _KEPT = ("organ", "label", "found", "centre_ras", "cut_off", "model", "model_id", "method", "threshold", "notes")

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from OWTEngine.scans.dicom.headers import Slice
 from OWTEngine.scans.dicom.pixels import read_planes
 from OWTEngine.scans.dicom.tags import CLOCKS, COUNTERS, KINDS, SETTINGS
 
-_Item = TypeVar("_Item")
 _SAME_PLACE_MM = 0.01
 _UNEVEN_MM = 0.2  # steps that differ by more are not just rounded
 _OVERLAP = 1.2  # the parts' lengths over the stack's, from which they run through each other
@@ -46,7 +44,7 @@ def split_phases(stack: list[Slice]) -> list[Phase]:
     return _split_again(parts) or _without_tags(stack, places)
 
 
-def group(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+def group[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
