@@ -1,9 +1,11 @@
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} OWTSlicerLib/* Resources/*)
+list(FILTER resources EXCLUDE REGEX "\\.py$|/__pycache__/")
 
 slicerMacroBuildScriptedModule(
   NAME OWTSlicer
   SCRIPTS ${scripts}
-  RESOURCES Resources/Icons/OWTSlicer.png
+  RESOURCES ${resources}
   WITH_GENERIC_TESTS
   )
 

@@ -10,13 +10,13 @@ from OWTEngine.errors import InputError
 
 # By import name: another extension's onnxruntime-gpu must count as onnxruntime, or pip would write over it.
 NEEDED = {
-    "onnxruntime": "onnxruntime>=1.20",
-    "cc3d": "connected-components-3d>=3.20",
-    "isal": "isal>=1.7",
-    "nibabel": "nibabel>=5.3",
-    "nrrd": "pynrrd>=1.1",
-    "tqdm": "tqdm>=4.66",
-    "slicerio": "slicerio>=1.1",  # for the self-test's scan
+    "onnxruntime": "onnxruntime>=1.23.2",
+    "cc3d": "connected-components-3d>=4.1.1",
+    "isal": "isal>=1.9.1",
+    "nibabel": "nibabel>=5.5",
+    "nrrd": "pynrrd>=1.1.4",
+    "tqdm": "tqdm>=4.70.2",
+    "slicerio": "slicerio>=1.4",  # for the self-test's scan
 }
 SLICERS_OWN = ("vtk", "SimpleITK", "numpy", "scipy", "pydicom", "pillow")
 

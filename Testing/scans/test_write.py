@@ -1,9 +1,7 @@
 """Each output is read back by another library than the one that wrote it."""
 
-import importlib.metadata
 import os
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,9 +40,9 @@ def blocks(affine=AXIAL):
 
 
 def read_with_slicer(paths):
-    if not any(importlib.metadata.distributions(name="slicer-core")):
-        pytest.skip("slicer-core is not installed")
-    subprocess.run([sys.executable, Path(__file__).with_name("read_with_slicer.py"), *paths], check=True)
+    if not (python := os.environ.get("OWT_SLICER_PYTHON")):
+        pytest.skip("OWT_SLICER_PYTHON names no Python with slicer-core; Testing/run sets it")
+    subprocess.run([python, Path(__file__).with_name("read_with_slicer.py"), *paths], check=True)
     return [dict(np.load(f"{path}.npz")) for path in paths]
 
 
