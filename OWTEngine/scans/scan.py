@@ -1,12 +1,13 @@
 """Voxels with their place in the patient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from OWTEngine.errors import InputError
+from OWTEngine.scans.visit import Visit
 
 type Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
 
@@ -73,6 +74,7 @@ class Scan:
     modality: str | None = None  # the DICOM code ("CT", "MR", "PT"), where the file states one
     sources: tuple[Path, ...] = ()  # the files that it was read from
     notes: tuple[str, ...] = ()  # what the user should know about the reading, as sentences
+    visit: Visit = field(default_factory=Visit)  # what DICOM says of the patient and the date
 
     def __post_init__(self) -> None:
         voxels = self.voxels

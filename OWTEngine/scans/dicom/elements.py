@@ -74,7 +74,17 @@ KEYWORDS = {
     0x52009229: "SharedFunctionalGroupsSequence",
     0x52009230: "PerFrameFunctionalGroupsSequence",
 }
-_WANTED = KEYWORDS | {0x0019100C: "SiemensBValue", 0x00431039: "GEBValue", 0x20011003: "PhilipsBValue"}  # private
+_OF_THE_VISIT = {
+    0x00080005: "SpecificCharacterSet",
+    0x00080020: "StudyDate",
+    0x00080021: "SeriesDate",
+    0x00080022: "AcquisitionDate",
+    0x0008002A: "AcquisitionDateTime",
+    0x0008103E: "SeriesDescription",
+    0x00100010: "PatientName",
+}
+_PRIVATE = {0x0019100C: "SiemensBValue", 0x00431039: "GEBValue", 0x20011003: "PhilipsBValue"}
+_WANTED = KEYWORDS | _OF_THE_VISIT | _PRIVATE
 DEFLATED = "1.2.840.10008.1.2.1.99"
 _BIG_ENDIAN = "1.2.840.10008.1.2.2"
 UNDEFINED = 0xFFFFFFFF  # the length of what ends at a delimiter

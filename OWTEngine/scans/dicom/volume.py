@@ -12,6 +12,7 @@ from OWTEngine.scans.dicom.headers import Slice
 from OWTEngine.scans.dicom.phases import heights
 from OWTEngine.scans.dicom.pixels import read_planes
 from OWTEngine.scans.dicom.series import Series
+from OWTEngine.scans.dicom.visit import read_visit
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.stored import LPS, affine_from
 from OWTEngine.scans.values import stack
@@ -49,7 +50,8 @@ def read_series(series: Series) -> Scan:
     limits.check_grid(grid, path)
     planes = read_planes(slices, series.header.modality)
     voxels = stack(planes if even else _interpolate(planes, offsets, depth), grid.shape)
-    return Scan(voxels, affine, series.header.modality or None, series.files_on_disk, (*series.notes, *notes))
+    visit = read_visit(first.path)
+    return Scan(voxels, affine, series.header.modality or None, series.files_on_disk, (*series.notes, *notes), visit)
 
 
 def _in_order(series: Series) -> list[Slice]:
