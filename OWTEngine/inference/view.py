@@ -45,6 +45,16 @@ class View:
                 sides.setdefault(side, []).append(touching)
         return {side: np.concatenate(sides[side]).mean(0) for side in sorted(sides)}
 
+    def shows(self, points: np.ndarray) -> np.ndarray:
+        """Which of these (n, 3) RAS points lie within the view."""
+        inside = np.ones(len(points), bool)
+        for grid in self._bounds:
+            index = grid.to_index(points)
+            inside &= np.all((index >= -0.5) & (index <= np.subtract(grid.shape, 0.5)), 1)
+        if self._hulls:
+            inside[inside] = self._hulls.hold(points[inside])
+        return inside
+
     def _at_bounds(self, points: np.ndarray) -> _Touches:
         for grid in self._bounds:
             slacks = self._slack_mm / grid.spacing - 1e-3
@@ -87,6 +97,12 @@ class _Hulls:
             yield sides_along(_DIRECTIONS[:, outward] @ units)[1], points[at_rim & (direction[seen] == outward)]
         for side, probe in zip(sides_along(grid.steps[0]), (-probes[0], probes[0]), strict=True):
             yield side, points[self._depth(index + probe)[0] < -2 * self._slack_mm]
+
+    def hold(self, points: np.ndarray) -> np.ndarray:
+        index = np.rint(self._grid.to_index(points)).astype(int)
+        inside = self._shows(self._at(index))
+        inside[~inside] = self._depth(index[~inside])[0] >= 0
+        return inside
 
     def _at(self, index: np.ndarray) -> np.ndarray:
         return self._voxels[tuple(np.clip(index, 0, np.array(self._grid.shape) - 1).T)]

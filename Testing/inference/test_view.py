@@ -67,3 +67,12 @@ def test_a_round_field_is_seen_in_the_scan_and_in_its_tokens(chest, chest_case, 
     assert "left" not in whole.cut_off
     for source in (case, case.tokens):
         assert "left" in segment(source, "spleen").measurements[0].cut_off
+
+
+def test_a_view_shows_gas_within_the_body_and_nothing_beyond_the_scan():
+    voxels = np.full((4, 20, 20), -1024, np.int16)
+    voxels[:, 4:16, 4:16] = 40
+    voxels[:, 9:11, 9:11] = -1024
+    tissue, gas, padding, above = (5, 5, 1), (10, 10, 1), (1, 10, 1), (5, 5, 4)
+    shown = View.of(Scan(voxels, np.eye(4))).shows(np.array([tissue, gas, padding, above], float))
+    assert shown.tolist() == [True, True, False, False]
