@@ -1,6 +1,7 @@
 """The bundled models on held-out real scans."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,6 +12,11 @@ from OWTEngine.evaluation.metrics import dice
 from Testing.shared import DATA, needs_data
 
 pytestmark = needs_data
+
+
+@cache
+def mask_and_truth(image):
+    return segment(image).mask.voxels, read_scan(str(image).replace("_image", "_label")).voxels
 
 
 @pytest.mark.parametrize(
@@ -27,7 +33,7 @@ pytestmark = needs_data
 def test_mean_dice(pattern, groups, least):
     scores = []
     for image in DATA.glob(f"{pattern}_image.nii.gz"):
-        mask, truth = segment(image).mask.voxels, read_scan(str(image).replace("_image", "_label")).voxels
+        mask, truth = mask_and_truth(image)
         scores += [dice(np.isin(mask, group), np.isin(truth, group)) for group in groups]
     assert np.mean(scores) >= least
 
