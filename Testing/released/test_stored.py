@@ -9,8 +9,8 @@ import pytest
 import OWTEngine
 from OWTEngine.cli import main
 from OWTEngine.evaluation.metrics import dice
-from OWTEngine.inference.folder import BUNDLED, bundled_names, describe, find_by_hash
-from OWTEngine.inference.runtime import Graphs
+from OWTEngine.inference.folder import BUNDLED, describe
+from OWTEngine.tokens.file import load_tokens
 from Testing.released.relocate import ARRAYS, STORED, VALUES
 
 QUERY = STORED / "query/phantom40_image.nii.gz"
@@ -60,12 +60,23 @@ def test_a_token_file_opens_from_the_command_line(tmp_path):
     assert_same_mask(OWTEngine.read_scan(tmp_path / "mask.nii.gz").voxels, ARRAYS["ct_mask"], DECODED_DICE)
 
 
-def test_the_bundled_models_are_listed_and_every_listed_decoder_loads():
+def released_hashes():
     lines = (BUNDLED / "released.txt").read_text().splitlines()
-    listed = {line.split()[0] for line in lines if not line.startswith("#")}
-    assert {describe(name).hash for name in bundled_names()} <= listed
-    for content in listed:
-        assert Graphs(find_by_hash(content)).load("decoder").get_outputs()
+    return {line.split()[0] for line in lines if not line.startswith("#")}
+
+
+def test_every_released_model_still_decodes():
+    """So a release that lists new weights must also store a token file that they wrote."""
+    stored = {load_tokens(path).model: path for path in STORED.glob("*.owt")}
+    assert stored.keys() == released_hashes()
+    for path in stored.values():
+        assert volumes(OWTEngine.segment(path))["liver"] > 100
+
+
+def test_only_released_decoders_are_kept_as_retired():
+    retired = {describe(folder).hash for folder in (BUNDLED / "retired").iterdir()}
+    assert retired
+    assert retired <= released_hashes()
 
 
 def test_a_library_keeps_its_cases_and_notes(stored):
