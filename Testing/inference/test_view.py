@@ -7,6 +7,7 @@ import pytest
 
 from OWTEngine import Scan, open_case, segment
 from OWTEngine.inference.measure import measure
+from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
 
 AFFINE = np.diag([-1.5, -1.5, 3.0, 1])
