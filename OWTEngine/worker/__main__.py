@@ -1,22 +1,21 @@
 """Read requests, answer them in turn, and leave when the panel does."""
 
 import faulthandler
-import json
 import os
 import sys
 import tempfile
 import threading
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
 
 from OWTEngine.errors import InputError
 from OWTEngine.worker.failures import explain
 from OWTEngine.worker.mailbox import Mailbox
 
-type Requests = SimpleQueue[dict[str, Any]]
+type Requests = SimpleQueue[int]
 
 
 def main(folder: Path) -> None:
@@ -33,17 +32,17 @@ def main(folder: Path) -> None:
         from OWTEngine.worker.session import Session
     except ImportError as error:
         while True:
-            mailbox.post(requests.get()["number"], {"failure": tuple(explain(error))})
+            mailbox.post(requests.get(), {"failure": tuple(explain(error))})
     session = Session(mailbox)
     while True:
         with suppress(Exception):  # the request that needs this work will meet the same error, and report it
             while requests.empty() and session.chores:
                 session.chores.pop(0)()
-        request = requests.get()
-        number = request["number"]
+        number = requests.get()
         session.progress = partial(mailbox.post_progress, number)
         try:
-            mailbox.post(number, {"result": getattr(session, request["method"])(**request["arguments"])})
+            method, arguments = mailbox.take_request(number)
+            mailbox.post(number, {"result": attrgetter(method)(session)(**arguments)})
         except InputError as error:
             mailbox.post(number, {"refusal": str(error)})
         except Exception as error:
@@ -54,7 +53,7 @@ def _listen(pipe: int, requests: Requests, mailbox: Mailbox) -> None:
     try:
         with os.fdopen(pipe, "rb") as lines:
             for line in lines:
-                requests.put(json.loads(line))
+                requests.put(int(line))
     finally:
         mailbox.remove()
         os._exit(0)

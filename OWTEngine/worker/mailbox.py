@@ -1,4 +1,4 @@
-"""The private folder through which the worker and the panel pass replies and voxels. Each is deleted once read."""
+"""The private folder through which the panel and the worker pass messages and voxels. Each is deleted once read."""
 
 import pickle
 import shutil
@@ -22,6 +22,12 @@ class Mailbox:
         self.temporary = folder / "owt-temporary"  # for the worker's own temporary files
         self._voxels = folder / "owt-voxels"
 
+    def post_request(self, number: int, method: str, arguments: dict[str, Any]) -> None:
+        _write(self._file("request", number), (method, arguments))
+
+    def take_request(self, number: int) -> tuple[str, dict[str, Any]]:
+        return _take(self._file("request", number))
+
     def post(self, number: int, reply: Reply) -> None:
         """The reply may hold built-in types and arrays, so that reading it imports nothing of the engine."""
         _write(self._file("reply", number), reply)
@@ -31,10 +37,8 @@ class Mailbox:
         path = self._file("reply", number)
         if not _patiently(path.exists):
             return None
-        reply = pickle.loads(_patiently(path.read_bytes))
-        for used in (path, self._file("progress", number)):
-            _patiently(partial(used.unlink, missing_ok=True))
-        return reply
+        _patiently(partial(self._file("progress", number).unlink, missing_ok=True))
+        return _take(path)
 
     def post_progress(self, number: int, done: int, total: int) -> None:
         _write(self._file("progress", number), (done, total))
@@ -65,6 +69,12 @@ class Mailbox:
 
     def _file(self, kind: str, number: int) -> Path:
         return self.folder / f"owt-{kind}-{number}"
+
+
+def _take(path: Path) -> Any:
+    content = pickle.loads(_patiently(path.read_bytes))
+    _patiently(path.unlink)
+    return content
 
 
 def _write(path: Path, content: object) -> None:

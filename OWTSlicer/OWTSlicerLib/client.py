@@ -3,7 +3,6 @@
 Threads starve inside Slicer, so whatever takes time is a generator that yields whenever Slicer should have a turn.
 """
 
-import json
 import logging
 import os
 import shutil
@@ -39,13 +38,13 @@ class Worker:
         self._old_stderr = 0  # bytes of it that belong to answered requests
 
     def call(self, method: str, **arguments: Any) -> Steps[Any]:
-        """Ask for a method of ``OWTEngine.worker.session.Session``, and return its result."""
+        """Ask for a method of the worker's ``Session``, such as "open" or "review.judge", and return its result."""
         mailbox = self._start()
         assert self.process and self.process.stdin and self._stderr
         self._number += 1
-        request = {"number": self._number, "method": method, "arguments": arguments}
+        mailbox.post_request(self._number, method, arguments)
         with suppress(OSError):  # it has died, which check() reports
-            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+            self.process.stdin.write(b"%d\n" % self._number)
         while (reply := mailbox.take(self._number)) is None:
             self.progress = mailbox.progress(self._number) or self.progress
             self.check()
