@@ -7,19 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from OWTEngine.datasets.layouts import LabelledScan, mask_files
+from OWTEngine.datasets.layouts import LabelledScan
+from OWTEngine.datasets.mask_files import read_label_map, read_named, values_in
+from OWTEngine.datasets.placer import Piece, Placer
 from OWTEngine.errors import InputError
-from OWTEngine.scans import limits
 from OWTEngine.scans.formats import extension
-from OWTEngine.scans.placement import lay_on
-from OWTEngine.scans.read import read_scan
-from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.scans.segmentation import read_segments
 from OWTEngine.scans.stored import reading
 
-_SLACK = 0.1  # voxels by which two grids may differ through rounding
-_FRACTION = 0.01  # a stored label that is further from a whole number was interpolated
 _ASPECT_SLACK = 0.01  # by which a picture's and its labels' proportions may differ through rounding
 
 
@@ -33,33 +28,22 @@ class Labels:
 def read_labels(case: LabelledScan, scan: Scan) -> Labels:
     """The labels of a case whose image is ``scan``."""
     if case.is_label_map:
-        label = read_scan(case.label)
-        if label.voxels.dtype.kind == "f" and np.abs(label.voxels - label.voxels.round()).max() > _FRACTION:
-            raise InputError(
-                f"{case.label.name} holds fractions. Resample labels with nearest-neighbour interpolation."
-            )
-        voxels = label.voxels.round() if label.voxels.dtype.kind == "f" else label.voxels
-        place = _placer(label.grid, scan, case.label)
-        own = lay_on(label.grid, scan) if place is np.asarray else scan.grid
-        return Labels(own, lambda values: place(np.isin(voxels, values)), lambda: _values(voxels))
-    if case.label.is_dir():
-        files = mask_files(case.label)
-
-        def read(name: str) -> np.ndarray:
-            mask = read_scan(files[name])
-            return _placer(mask.grid, scan, files[name])(mask.voxels > 0.5)
-    else:
-        cropped, segments = read_segments(case.label)
-        place = _placer(cropped, scan, case.label, whole=False)
-
-        def read(name: str) -> np.ndarray:
-            return place(segments[name])
+        label = read_label_map(case.label)
+        place = Placer(label.grid, scan, case.label)
+        return Labels(
+            place.grid, lambda values: place.whole(np.isin(label.voxels, values)), lambda: values_in(label.voxels)
+        )
+    organs = case.organs or {}
+    pieces: dict[str, list[Piece]] = {}
 
     def union(values: Sequence[int]) -> np.ndarray:
+        wanted = [name for name, own in organs.items() if own[0] in values]
+        if unread := [name for name in (wanted if case.label.is_dir() else organs) if name not in pieces]:
+            for name, piece in read_named(case.label, scan, unread):
+                pieces.setdefault(name, []).extend([piece] if piece else [])
         inside = np.zeros(scan.grid.shape, bool)
-        for name, own in (case.organs or {}).items():
-            if own[0] in values:
-                inside |= read(name)
+        for box, voxels in (piece for name in wanted for piece in pieces.get(name, ())):
+            inside[box] |= voxels
         return inside
 
     return Labels(scan.grid, union)
@@ -85,41 +69,10 @@ def read_picture(case: LabelledScan, field: Sequence[int] | None = None) -> tupl
     size = (field[1], field[0]) if field else picture.size
     image = np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BICUBIC), np.float32) / 255
     voxels = np.asarray(label.resize(size, Image.Resampling.NEAREST), np.int32)[None]
-    labels = Labels(Grid(voxels.shape, np.eye(4)), lambda values: np.isin(voxels, values), lambda: _values(voxels))
+    labels = Labels(Grid(voxels.shape, np.eye(4)), lambda values: np.isin(voxels, values), lambda: values_in(voxels))
     return np.ascontiguousarray(image.transpose(2, 0, 1)[:, None]), labels
 
 
 def _open(path: Path) -> Image.Image:
     with reading(path, SyntaxError, Image.DecompressionBombError), Image.open(path, formats=["PNG", "JPEG"]) as picture:
         return ImageOps.exif_transpose(picture)
-
-
-def _values(voxels: np.ndarray) -> list[int]:
-    return sorted({int(value) for plane in voxels for value in np.unique(plane[plane != 0])})
-
-
-def _placer(saved: Grid, scan: Scan, path: Path, whole: bool = True) -> Callable[[np.ndarray], np.ndarray]:
-    """How to lay a mask on the image. It must have the image's voxels, in any axis order; if ``whole``, all of them."""
-    image = scan.grid
-    own = lay_on(saved, scan)
-    mapping = np.linalg.solve(image.affine, own.affine)
-    exact = Grid(own.shape, image.affine @ mapping.round())
-    steps = np.abs(mapping[:3, :3].round())
-    apart = np.abs(image.to_index(own.corners()) - image.to_index(exact.corners())).max()
-    covered = [side.stop - side.start for side in image.box_round(exact)]
-    same = sorted(own.shape) == sorted(image.shape) and tuple(covered) == image.shape
-    if apart > _SLACK or not np.array_equal(steps @ steps.T, np.eye(3)) or not (same if whole else all(covered)):
-        shift = np.linalg.norm(own.corners().mean(0) - image.corners().mean(0))
-        cosines = (own.affine[:3, :3] / own.spacing[::-1]).T @ (image.affine[:3, :3] / image.spacing[::-1])
-        turn = np.degrees(np.arccos(min(np.abs(cosines).max(1).min(), 1)))
-        raise InputError(
-            f"{path.name} lies on another grid than the scan: {_describe(own)} against {_describe(image)}, with "
-            f"centres {shift:.1f} mm apart and axes turned by {turn:.1f} degrees. Export the labels on the scan's grid."
-        )
-    if own.shape == image.shape and np.array_equal(mapping.round(), np.eye(4)):
-        return np.asarray
-    return lambda mask: resample(Scan(mask, exact.affine), image, smooth=False) > 0.5
-
-
-def _describe(grid: Grid) -> str:
-    return f"{limits.size_text(grid.shape)} voxels of {' x '.join(f'{mm:.4g}' for mm in grid.spacing[::-1])} mm"

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from OWTEngine.datasets.dataset_json import read_dataset_json
-from OWTEngine.datasets.names import Key, Numbering, key, tidy
+from OWTEngine.datasets.mask_files import PICTURES, SEGMENTS, entries, is_label_map, mask_files, names_in
+from OWTEngine.datasets.names import Key, Numbering, key, spare_copies, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND
-from OWTEngine.scans.formats import VOLUMES, extension, open_volume
+from OWTEngine.scans.formats import extension, open_volume
 from OWTEngine.scans.identity import file_stamp
 from OWTEngine.scans.stored import reading
 
-PICTURES = (".png", ".jpg", ".jpeg")
-SEGMENTS = ".seg.nrrd"
+_DICOM_LABEL = r"(?i)_label(\.seg|\.rtstruct)?\.dcm$"
 _STAMP_BYTES = 2**14  # read of each file: a case may have a hundred masks
 
 
@@ -25,7 +25,7 @@ class LabelledScan:
 
     name: str
     image: Path
-    label: Path  # a label map, a Slicer segmentation, or a folder with one mask for each organ
+    label: Path  # a label map, a file with named segments, or a folder with one mask for each organ
     organs: Numbering | None = None  # the names in its files, with label values; None where there are numbers alone
     data_set: Path | None = None
     for_training: bool = False  # the data set's own split says so
@@ -36,7 +36,7 @@ class LabelledScan:
 
     @property
     def is_label_map(self) -> bool:
-        return not (self.label.is_dir() or extension(self.label, [SEGMENTS]))
+        return is_label_map(self.label)
 
     def stamp(self) -> str:
         """Text that changes when one of its files does."""
@@ -79,22 +79,6 @@ def named_organs(cases: Sequence[LabelledScan]) -> dict[str, list[int]]:
     return {name: sorted(values) for name, values in organs.items() if name not in (BACKGROUND, "ignore")}
 
 
-def mask_files(folder: Path) -> dict[str, Path]:
-    """The images of a folder, by name without the extension."""
-    files: dict[str, Path] = {}
-    for path in _entries(folder):
-        if ending := extension(path, [*VOLUMES, *PICTURES, SEGMENTS]):
-            name = path.name[: -len(ending)] + (SEGMENTS if ending == SEGMENTS else "")
-            if files.setdefault(name, path) != path:
-                raise InputError(f"{folder} holds both {files[name].name} and {path.name}. Keep one.")
-    return files
-
-
-def _entries(folder: Path) -> list[Path]:
-    with reading(folder):
-        return sorted(path for path in folder.iterdir() if path.name[0] != ".") if folder.is_dir() else []
-
-
 def _detached(path: Path) -> list[Path]:
     """The file with the voxels, where ``path`` is a header alone."""
     try:
@@ -117,7 +101,12 @@ def _join(images: dict[str, Path], labels: dict[str, Path], no_image: Path, no_l
 
 def _pairs(folder: Path) -> list[LabelledScan]:
     """NAME_image with NAME_label, and NAME with NAME.seg.nrrd."""
-    files = {path.name: path for path in _entries(folder) if path.is_dir()} | mask_files(folder)
+    files = {path.name: path for path in entries(folder) if path.is_dir()} | mask_files(folder)
+    files |= {
+        re.sub(_DICOM_LABEL, "_label", path.name): path
+        for path in entries(folder)
+        if re.search(_DICOM_LABEL, path.name)
+    }
     images = {name[: -len("_image")]: path for name, path in files.items() if name.lower().endswith("_image")}
     labels: dict[str, Path] = {}
     for name, path in files.items():
@@ -164,7 +153,7 @@ def _case_folders(folder: Path) -> list[LabelledScan]:
     """One folder for each case. Once there is one, a folder with a scan or labels alone is an incomplete case."""
     if single := _case_folder(folder):
         return [single]
-    found = {path: _case_folder(path) for path in _entries(folder) if mask_files(path) or _segmentations(path)}
+    found = {path: _case_folder(path) for path in entries(folder) if mask_files(path) or _segmentations(path)}
     if not any(found.values()):
         return []
     return [case or _incomplete(path) for path, case in found.items()]
@@ -205,9 +194,8 @@ def _number_masks(cases: list[LabelledScan]) -> list[LabelledScan]:
 
 def _mask_names(label: Path) -> list[str]:
     try:
-        if label.is_dir():
-            return list(mask_files(label))
-        fields = open_volume(label).fields
-        return [name for field, name in fields.items() if re.fullmatch(r"Segment\d+_Name", field)]
+        names = names_in(label)
     except InputError:
         return []  # reading the labels raises it again, within the report on all cases
+    spare = spare_copies(names)
+    return [name for name in names if name not in spare]

@@ -12,6 +12,7 @@ type Numbering = Mapping[str, Sequence[int]]  # each organ's label values
 _SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
 _SIDE_LETTERS = {"l": "left", "r": "right"}
 _LESION = re.compile(r"(cancer|carcinoma|cyst|lesion|mass|nodule|tumou?r)(e?s)?|metastas[ei]s")
+_COPY = re.compile(r"\s*\((\d{1,3})\)\s*$")  # the panel adds a new result beside an edited "liver" as "liver (2)"
 # What public data sets call the organs of the table. "arota" is how AMOS spells it.
 _SYNONYMS = SPELLINGS | {
     "adrenal gland": "adrenal",
@@ -34,7 +35,7 @@ class Key(NamedTuple):
 
 def _split(name: str) -> tuple[str, list[str]]:
     """The side, if any, and the other words in lower case."""
-    typed = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    typed = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _COPY.sub("", name)))
     # A small letter alone need not be a side: in CelebAMask-HQ, "ear_r" is an earring and "l_lip" the lower lip.
     paired = any(pair.removesuffix("s") in name.casefold() for pair in PAIRS)
     words = [_SIDE_LETTERS.get(word.lower(), word) if word.isupper() or paired else word for word in typed]
@@ -68,6 +69,17 @@ def tidy(name: str) -> str:
             return usual
     side, words = _split(name)
     return "_".join(filter(None, [side, *words])) or name
+
+
+def spare_copies(names: Collection[str], organs: Collection[str] = ()) -> dict[str, str]:
+    """Names such as "pancreas (2)", each with the name that came before it and so holds the user's corrections.
+
+    Only the table's organs and ``organs`` have them: "cyst (2)" is a second cyst.
+    """
+    known = {key(name) for name in (*TABLE, *organs)}
+    numbers = {name: int(copy[1]) if (copy := _COPY.search(name)) else 0 for name in names if key(name) in known}
+    firsts = {key(name): name for name in sorted(numbers, key=numbers.__getitem__, reverse=True)}
+    return {name: firsts[key(name)] for name in numbers if numbers[name] > numbers[firsts[key(name)]]}
 
 
 def parts(name: str, among: Collection[str]) -> list[str]:

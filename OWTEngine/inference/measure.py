@@ -1,16 +1,20 @@
 """The row of numbers that is reported for each organ."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.result import OrganResult
+from OWTEngine.inference.shape import longest_axis_mm
+from OWTEngine.inference.tissue import median_and_sd, parenchyma
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
 from OWTEngine.scans.placement import lay_on
-from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.scan import Box, Scan, bounding_box
+
+_WITH_PARENCHYMA = ("liver", "spleen")
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,15 @@ class Measurement:
     centre_ras: tuple[float, ...] | None = None
     cut_off: tuple[str, ...] = ()  # the patient's sides at which the organ runs out of the scan
     quality: float | None = None  # 0 to 1
-    mark: str = "not found"  # or "good", "fair", "poor", "not measured"
+    mark: str = "not found"  # or "good", "fair", "poor", "edited", "not measured"
     reason: str | None = None  # why it was not found
     stops: tuple[str, ...] = ()  # of a tube that runs on: where the mask ends within the scan
+    edited: bool = False  # the model's mask was corrected
+    # The details, which take time and are filled in by ``with_details``. The intensities need the scan itself.
+    median_intensity: float | None = field(default=None, compare=False)
+    sd_intensity: float | None = field(default=None, compare=False)
+    parenchyma_intensity: float | None = field(default=None, compare=False)  # without vessels and lesions
+    longest_axis_mm: float | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, result: OrganResult, values: np.ndarray) -> "Measurement":
@@ -36,13 +46,14 @@ class Measurement:
             result.organ.label,
             found=True,
             volume_ml=result.volume_ml,
-            mean_intensity=float(f"{values[result.mask.voxels].mean(dtype=float):.4g}"),
+            mean_intensity=_rounded(values[result.mask.voxels].mean(dtype=float)),
             length_mm=result.length_mm,
             centre_ras=result.centre_ras,
             cut_off=tuple(result.cuts),
             quality=result.quality,
             mark=result.mark,
             stops=tuple(f"{side} at S {height:.0f} mm" for side, height in result.stops.items()),
+            edited=result.mark == "edited",
         )
 
     @classmethod
@@ -51,13 +62,72 @@ class Measurement:
 
 
 def measure(scan: Scan, labels: Scan, organs: Sequence[Organ]) -> list[Measurement]:
-    """Measure the organs in a label map on the scan's grid, whoever drew it. Without a model there is no quality."""
+    """Measure the organs in a label map on the scan's grid, whoever drew it. Without a model there is no quality.
+
+    An organ includes its lesions, if they are among ``organs``.
+    """
     if not lay_on(labels.grid, scan).matches(scan.grid):
         raise InputError("The mask is not on the scan's grid. Give the scan that it was drawn on.")
-    labels = Scan(labels.voxels, scan.affine)
+    filled = bounding_box(labels.voxels) or (slice(0, 0),) * 3
+    segments = {}
+    for organ in organs:
+        inside = labels.voxels[filled] == organ.label
+        for part in (one for one in organs if one.facts.part_of == organ.name):
+            inside |= labels.voxels[filled] == part.label
+        if tight := bounding_box(inside):
+            box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(filled, tight, strict=True))
+            segments[organ] = box, inside[tight]
+    return rows_of(results_of(scan, segments), organs, scan)
+
+
+def results_of(scan: Scan, segments: Mapping[Organ, tuple[Box, np.ndarray]]) -> dict[Organ, OrganResult]:
+    """Of segments that may overlap. Each is a boolean array that fills its box of the scan."""
     view = View.of(scan)
-    results = (OrganResult.of(organ, labels, view) for organ in organs)
-    return [
-        Measurement.of(result, scan.voxels[result.box]) if result else Measurement.missing(organ)
-        for organ, result in zip(organs, results, strict=True)
+    return {
+        organ: OrganResult(organ, box, Scan(inside, scan.grid.crop(box).affine), view)
+        for organ, (box, inside) in segments.items()
+    }
+
+
+def rows_of(results: Mapping[Organ, OrganResult], organs: Sequence[Organ], scan: Scan) -> list[Measurement]:
+    """A row with details for each of ``organs``."""
+    rows = [
+        Measurement.of(results[organ], scan.voxels[results[organ].box])
+        if organ in results
+        else Measurement.missing(organ)
+        for organ in organs
     ]
+    return with_details(rows, results, scan)
+
+
+def with_details(
+    rows: Sequence[Measurement], results: Mapping[Organ, OrganResult], scan: Scan | None
+) -> list[Measurement]:
+    """The rows with their details. Lesions among the results are left out of their organ's parenchyma."""
+    named = {organ.name: result for organ, result in results.items()}
+
+    def detailed(row: Measurement, result: OrganResult) -> Measurement:
+        row = replace(row, longest_axis_mm=round(longest_axis_mm(result.mask), 1))
+        if scan is None:
+            return row
+        values = scan.voxels[result.box]
+        median, sd = median_and_sd(values[result.mask.voxels])
+        row = replace(row, median_intensity=_rounded(median), sd_intensity=_rounded(sd))
+        if row.organ not in _WITH_PARENCHYMA:
+            return row
+        lesions = [one for organ, one in results.items() if organ.facts.part_of == row.organ]
+        return replace(row, parenchyma_intensity=_rounded(parenchyma(values, _without(result, lesions))))
+
+    return [detailed(row, named[row.organ]) if row.organ in named else row for row in rows]
+
+
+def _without(result: OrganResult, parts: Sequence[OrganResult]) -> Scan:
+    inside = result.mask.voxels.copy() if parts else result.mask.voxels
+    for part in parts:
+        indices = np.argwhere(part.mask.voxels) + [a.start - b.start for a, b in zip(part.box, result.box, strict=True)]
+        inside[tuple(indices[((indices >= 0) & (indices < inside.shape)).all(1)].T)] = False
+    return Scan(inside, result.mask.affine)
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")

@@ -24,27 +24,36 @@ from OWTEngine.scans.scan import Scan
 _NOT_DICOM = (*VOLUMES, ".json", ".csv", ".txt", ".md", ".png", ".stl", ".owt", ".raw", ".zraw")
 _DICOM = (".dcm", ".dicom", ".ima")
 _NAME_BYTES = 120
+_MOST_FRAMES = 1000
 
 
 @dataclass(frozen=True)
 class Source:
-    """A scan that has not been read yet. ``read_scan(path, series)`` finds it again later."""
+    """A scan that has not been read yet. ``read_scan(path, series, frame)`` finds it again later."""
 
     path: Path  # a volume file, a zip, or the folder of a DICOM series
     series: str | None  # set where the folder holds more than one
     files: tuple[Path, ...]
     name: str  # for output files: without extension, the same on each run, and unique among those found together
     read: Callable[[], Scan] = field(repr=False, compare=False)  # raises InputError if the scan is damaged
+    frame: int | None = None  # of a 4D file
+
+    @property
+    def key(self) -> str | int | None:
+        """What tells it from the other scans at its path."""
+        return self.series if self.frame is None else self.frame
 
     @property
     def title(self) -> str:
         """For a message."""
+        if self.frame is not None:
+            return f"{self.path} (frame {self.frame})"
         return f"{self.path} (series {self.series})" if self.series else str(self.path)
 
     @property
     def place(self) -> str:
         """A digest of where it is."""
-        return digest((_plain(self.path), self.series))
+        return digest((_plain(self.path), self.key))
 
     def stamp(self) -> str:
         """Changes when any of its files does. Empty if one is missing."""
@@ -53,8 +62,8 @@ class Source:
         return ""
 
 
-def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
-    """One source for each volume file and each DICOM series.
+def find_scans(paths: Iterable[str | Path], frames: bool = False) -> Iterator[Source]:
+    """One source for each volume file and each DICOM series; with ``frames``, one for each frame of a 4D file.
 
     Within folders, what is no scan is left out: stray and hidden files, localisers, segmentations, OWT's own
     results, and NAME_label beside NAME_image. Whatever else may be a scan and cannot be read, and a
@@ -67,7 +76,20 @@ def find_scans(paths: Iterable[str | Path]) -> Iterator[Source]:
             sources = _in_folder(path) if path.is_dir() else _in_file(path)
             found += [source for source in sources if _plain(source.files[0]) not in claimed]
             claimed.update(_plain(file) for source in sources for file in source.files)
-    return iter(_named_apart(found))
+    return iter(_named_apart([one for source in found for one in _frames(source)] if frames else found))
+
+
+def _frames(source: Source) -> list[Source]:
+    with suppress(InputError):  # reported when it is read
+        if extension(file := source.files[0]) and 1 < (stored := open_volume(file)).frames <= _MOST_FRAMES:
+            digits = len(str(stored.frames - 1))
+            return [
+                replace(
+                    source, name=f"{source.name}_frame{n:0{digits}}", read=partial(read_scan, file, frame=n), frame=n
+                )
+                for n in range(0 if stored.coloured else stored.frames)
+            ] or [source]
+    return [source]
 
 
 def _in_folder(root: Path) -> list[Source]:
@@ -191,7 +213,7 @@ def _named_apart(sources: list[Source]) -> list[Source]:
         return f"{source.path.absolute().parent.resolve().name}_{source.name}"
 
     def with_digest(source: Source) -> str:
-        short = digest((_plain(source.files[0]), source.series))[:8]
+        short = digest((_plain(source.files[0]), source.key))[:8]
         return f"{source.name.encode(errors='replace')[-_NAME_BYTES:].decode(errors='ignore')}_{short}"
 
     def too_long(source: Source) -> bool:

@@ -48,7 +48,7 @@ def stamp(source: Source) -> str:
         if extension(source.files[0]) and source.files[0].stat().st_size < _HEADER_BYTES:
             return ""
     files = [file_stamp(path, _SAMPLE_BYTES // len(source.files)) for path in source.files]
-    return digest((files, source.series)) if all(files) else ""
+    return digest((files, source.key)) if all(files) else ""
 
 
 def file_stamp(path: Path, sample: int = _SAMPLE_BYTES) -> str:

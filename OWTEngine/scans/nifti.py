@@ -1,9 +1,10 @@
 """NIfTI, through nibabel. It is handed isal's gzip, which is several times quicker than Python's."""
 
 import bz2
+import html
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 from isal import igzip
 
 from OWTEngine.errors import InputError
+from OWTEngine.organs import Organ
 from OWTEngine.scans import limits
 from OWTEngine.scans.forms import Forms
 from OWTEngine.scans.scan import Grid, Scan
@@ -24,6 +26,8 @@ _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by unit code: metres, micrometres
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _QFORM = ("qform_code", *_QUATERNION, "qoffset_x", "qoffset_y", "qoffset_z", "pixdim")
 _PLACING_FIELDS = (*_QFORM, "sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units")
+_EXTENSION_BYTES = 2**20
+_LABEL = r'<Label\b[^>]*\b(?:Key|Index)="(\d{1,5})"[^>]*>(?:<!\[CDATA\[)?([^<]*?)(?:\]\]>)?</Label>'
 
 
 def open_nifti(path: Path) -> Stored:
@@ -61,10 +65,32 @@ def source_forms(scan: Scan) -> Forms | None:
     return None
 
 
-def write_nifti(scan: Scan, path: Path, description: str) -> None:
+def read_label_table(path: Path) -> dict[str, list[int]]:
+    """Each name's values, where the header has a Caret label table, as our masks and TotalSegmentator's do."""
+    with reading(path), _open(path) as file:
+        text = file.read(min(_read_header(path).get_data_offset(), _EXTENSION_BYTES)).decode(errors="replace")
+    table: dict[str, list[int]] = {}
+    for value, name in re.findall(_LABEL, text):
+        if int(value):
+            table.setdefault(html.unescape(name), []).append(int(value))
+    return table
+
+
+def _label_table(organs: Sequence[Organ]) -> bytes:
+    label = '<Label Key="{}" Red="{:.3f}" Green="{:.3f}" Blue="{:.3f}" Alpha="1">{}</Label>'
+    labels = "".join(label.format(one.label, *np.divide(one.colour, 255), html.escape(one.name)) for one in organs)
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?><CaretExtension><VolumeInformation Index="0">'
+        f"<LabelTable>{labels}</LabelTable><VolumeType>Label</VolumeType></VolumeInformation></CaretExtension>"
+    ).encode()
+
+
+def write_nifti(scan: Scan, path: Path, description: str, organs: Sequence[Organ] = ()) -> None:
     image = nibabel.Nifti1Image(scan.voxels.T, None, dtype=scan.voxels.dtype)
     header: Any = image.header
     header["descrip"] = description
+    if organs:
+        header.extensions.append(nibabel.nifti1.Nifti1Extension("caret", _label_table(organs)))
     header.set_xyzt_units("mm")
     header.set_sform(scan.affine, "scanner")
     header.set_qform(_without_shear(scan.affine), "scanner")  # ITK refuses a sheared sform that stands alone

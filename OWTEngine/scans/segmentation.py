@@ -1,7 +1,7 @@
 """3D Slicer's .seg.nrrd: a label map whose header names its segments."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,28 +20,40 @@ def read_segments(path: str | Path) -> tuple[Grid, dict[str, np.ndarray]]:
 
     The grid is the file's own, which Slicer may have cropped to the segments.
     """
-    path = Path(path)
-    stored = open_nrrd(path)
-    fields = stored.fields
-    limits.check_size(stored.grid.shape, path)
-    indices = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_Name", key)))
-    if not indices:
-        raise InputError(f"{path} names no segments. Save it from 3D Slicer as a segmentation (.seg.nrrd).")
-    layers: dict[int, np.ndarray] = {}
+    grid, each = open_segments(Path(path))
     segments: dict[str, np.ndarray] = {}
-    for index in indices:
-        with reading(path):
-            # Before Slicer 4.11, each segment had a layer to itself and neither field.
-            layer = int(fields.get(f"Segment{index}_Layer", index))
-            label = fields.get(f"Segment{index}_LabelValue")
-            if not 0 <= layer < stored.frames:
-                raise limits.damaged(path)
-            if layer not in layers:
-                layers[layer] = stack(stored.planes(layer), stored.grid.shape)
-            inside = layers[layer] != 0 if label is None else layers[layer] == int(label)
-        name = fields[f"Segment{index}_Name"]
+    for name, inside in each:
         segments[name] = segments[name] | inside if name in segments else inside
-    return stored.grid, segments
+    return grid, segments
+
+
+def segment_names(fields: Mapping[str, str]) -> dict[int, str]:
+    """By each segment's index in a NRRD header."""
+    matches = (re.fullmatch(r"Segment(\d+)_Name", key) for key in fields)
+    return dict(sorted((int(match[1]), fields[match[0]]) for match in matches if match))
+
+
+def open_segments(path: Path) -> tuple[Grid, Iterator[tuple[str, np.ndarray]]]:
+    """As ``read_segments``, one segment at a time."""
+
+    def each() -> Iterator[tuple[str, np.ndarray]]:
+        layers: dict[int, np.ndarray] = {}
+        for index, name in names.items():
+            with reading(path):
+                # Before Slicer 4.11, each segment had a layer to itself and neither field.
+                layer = int(stored.fields.get(f"Segment{index}_Layer", index))
+                label = stored.fields.get(f"Segment{index}_LabelValue")
+                if not 0 <= layer < stored.frames:
+                    raise limits.damaged(path)
+                if layer not in layers:
+                    layers[layer] = stack(stored.planes(layer), stored.grid.shape)
+                yield name, layers[layer] != 0 if label is None else layers[layer] == int(label)
+
+    stored = open_nrrd(path)
+    limits.check_size(stored.grid.shape, path)
+    if not (names := segment_names(stored.fields)):
+        raise InputError(f"{path} names no segments. Save it from 3D Slicer as a segmentation (.seg.nrrd).")
+    return stored.grid, each()
 
 
 def write_segments(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:

@@ -29,9 +29,9 @@ def check_output(path: str | Path, inputs: Iterable[str | Path], kind: Literal["
         raise InputError(f"Cannot write a {kind} as {path.name}. End the name in one of {', '.join(EXTENSIONS[kind])}.")
     check_not_input(path, files)
     if ending == ".dcm":
-        from OWTEngine.scans.dicom.seg import check_seg_output
+        from OWTEngine.scans.dicom.references import check_dicom_output
 
-        check_seg_output(path, files)
+        check_dicom_output(path, files)
     return ending
 
 
@@ -82,7 +82,7 @@ def _write(result: Scan, path: Path, ending: str, description: str, organs: Sequ
         if ending in NIFTI:
             from OWTEngine.scans.nifti import write_nifti
 
-            write_nifti(result, scratch, description)
+            write_nifti(result, scratch, description, organs)
         elif ending == ".dcm":
             from OWTEngine.scans.dicom.seg import write_seg
 
