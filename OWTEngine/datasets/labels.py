@@ -9,9 +9,10 @@ from PIL import Image, ImageOps
 
 from OWTEngine.datasets.layouts import LabelledScan
 from OWTEngine.datasets.mask_files import read_label_map, read_named, values_in
-from OWTEngine.datasets.placer import Piece, Placer
+from OWTEngine.datasets.placer import Placer
 from OWTEngine.errors import InputError
 from OWTEngine.scans.formats import extension
+from OWTEngine.scans.regions import Region
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.stored import reading
 
@@ -34,15 +35,15 @@ def read_labels(case: LabelledScan, scan: Scan) -> Labels:
             place.grid, lambda values: place.whole(np.isin(label.voxels, values)), lambda: values_in(label.voxels)
         )
     organs = case.organs or {}
-    pieces: dict[str, list[Piece]] = {}
+    regions: dict[str, list[Region]] = {}
 
     def union(values: Sequence[int]) -> np.ndarray:
         wanted = [name for name, own in organs.items() if own[0] in values]
-        if unread := [name for name in (wanted if case.label.is_dir() else organs) if name not in pieces]:
-            for name, piece in read_named(case.label, scan, unread):
-                pieces.setdefault(name, []).extend([piece] if piece else [])
+        if unread := [name for name in (wanted if case.label.is_dir() else organs) if name not in regions]:
+            for name, region in read_named(case.label, scan, unread):
+                regions.setdefault(name, []).extend([region] if region else [])
         inside = np.zeros(scan.grid.shape, bool)
-        for box, voxels in (piece for name in wanted for piece in pieces.get(name, ())):
+        for box, voxels in (region for name in wanted for region in regions.get(name, ())):
             inside[box] |= voxels
         return inside
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from OWTEngine.datasets.placer import Piece, Placer
+from OWTEngine.datasets.placer import Placer
 from OWTEngine.errors import InputError
 from OWTEngine.scans.formats import NRRD, VOLUMES, extension, header_of, open_volume
 from OWTEngine.scans.read import read_scan
+from OWTEngine.scans.regions import Region
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.stored import reading
 
@@ -60,14 +61,14 @@ def names_in(path: Path) -> list[str]:
     return list(segment_names(open_volume(path).fields).values())
 
 
-def read_named(path: Path, scan: Scan, wanted: Collection[str] | None = None) -> Iterator[tuple[str, Piece | None]]:
+def read_named(path: Path, scan: Scan, wanted: Collection[str] | None = None) -> Iterator[tuple[str, Region | None]]:
     """The segments of a mask that is no label map, or the wanted ones. A name may come twice. None is an empty one."""
     if path.is_dir():
         if not (files := mask_files(path)):
             raise InputError(f"{path} holds no masks. Give a mask, or a folder with one for each organ.")
         for name in files if wanted is None else wanted:
             mask = read_scan(files[name])
-            yield name, Placer(mask.grid, scan, files[name]).piece(mask.voxels > 0.5)
+            yield name, Placer(mask.grid, scan, files[name]).region(mask.voxels > 0.5)
         return
     if is_drawn(path):
         from OWTEngine.scans.dicom.drawn import read_drawn
@@ -79,7 +80,7 @@ def read_named(path: Path, scan: Scan, wanted: Collection[str] | None = None) ->
 
         grid, segments = open_segments(path)
     place = Placer(grid, scan, path, cropped=True)
-    yield from ((name, place.piece(inside)) for name, inside in segments if wanted is None or name in wanted)
+    yield from ((name, place.region(inside)) for name, inside in segments if wanted is None or name in wanted)
 
 
 def mask_files(folder: Path) -> dict[str, Path]:

@@ -10,11 +10,12 @@ import numpy as np
 
 from OWTEngine.datasets.dataset_json import read_dataset_json
 from OWTEngine.datasets.mask_files import is_label_map, read_label_map, read_named, values_in
-from OWTEngine.datasets.names import key, match, spare_copies, tidy
-from OWTEngine.datasets.placer import Piece, Placer
+from OWTEngine.datasets.names import Numbering, key, match, spare_copies, tidy
+from OWTEngine.datasets.placer import Placer
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND, ORGANS, PAIRS, TABLE, Organ
 from OWTEngine.scans.formats import NIFTI, extension
+from OWTEngine.scans.regions import Region, union, with_parts
 from OWTEngine.scans.scan import Scan, bounding_box
 
 _MOST_LABELS = 255
@@ -25,7 +26,7 @@ _FILLERS = {"mask", "seg", "segmentation", "label", "labels"}  # of a file's nam
 class Mask:
     scan: Scan  # that it lies on
     organs: tuple[Organ, ...]  # those that the file speaks of, even if they are empty
-    segments: dict[Organ, Piece]  # of those that are not. Each is whole, so they may overlap
+    segments: dict[Organ, Region]  # of those that are not. Each is whole, so they may overlap
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -39,32 +40,32 @@ class Mask:
         return Scan(voxels, self.scan.affine, self.scan.modality, self.scan.sources)
 
 
-def read_mask(path: str | Path, scan: Scan, organs: Sequence[Organ] | None = None) -> Mask:
+def read_mask(
+    path: str | Path, scan: Scan, organs: Sequence[Organ] | None = None, numbering: Numbering | None = None
+) -> Mask:
     """Read a label map, a .seg.nrrd file, a DICOM SEG, an RTSTRUCT or a folder with a mask for each organ.
 
     What the file names is matched to ``organs``, by default the table's, in any usual spelling. Anything else keeps its
     name and gets a free label. A label map's values are named by its header, by a ``dataset.json`` beside it, or by
-    its file name if it holds one value; failing those, they are taken for the labels of ``organs``.
+    its file name if it holds one value; failing those, they are taken for the labels of ``organs``. ``numbering``
+    gives each name's values where they are known, as in a batch, and then only the header outranks it.
     """
     path = Path(path)
     organs = [organ for organ in organs or ORGANS if organ.label]
     notes: list[str] = []
-    found = _of_label_map(path, scan, organs, notes) if is_label_map(path) else read_named(path, scan)
-    pieces: dict[str, list[Piece]] = {}
-    for name, piece in found:
-        pieces.setdefault(name, []).extend([piece] if piece else [])
-    for copy, original in spare_copies(pieces, [organ.name for organ in organs]).items():
+    found = _of_label_map(path, scan, organs, numbering, notes) if is_label_map(path) else read_named(path, scan)
+    regions: dict[str, list[Region]] = {}
+    for name, region in found:
+        regions.setdefault(name, []).extend([region] if region else [])
+    for copy, original in spare_copies(regions, [organ.name for organ in organs]).items():
         notes.append(f"The segment {copy} was left out, as a second result beside {original}.")
-        del pieces[copy]
+        del regions[copy]
 
-    members = _members([name for name in pieces if key(name) != key(BACKGROUND)], organs)
+    members = _members([name for name in regions if key(name) != key(BACKGROUND)], organs)
     if any(organ.label > _MOST_LABELS for organ in members):
         raise InputError(f"{path.name} has too many segments: a mask holds {_MOST_LABELS} labels. Split it.")
-    joined = {organ: [piece for name in names for piece in pieces[name]] for organ, names in members.items()}
-    segments = {organ: _union(own) for organ, own in joined.items() if own}
-    for part in list(segments):
-        for whole in (organ for organ in members if organ.name == part.facts.part_of):
-            segments[whole] = _union([segments[one] for one in (whole, part) if one in segments])
+    joined = {organ: [region for name in names for region in regions[name]] for organ, names in members.items()}
+    segments = with_parts({organ: union(own) for organ, own in joined.items() if own}, list(members))
     return Mask(scan, tuple(members), segments, tuple(notes))
 
 
@@ -81,21 +82,9 @@ def _members(names: Sequence[str], organs: Sequence[Organ]) -> dict[Organ, list[
     return members | {Organ(name, label): own for label, (name, own) in enumerate(others.items(), first)}
 
 
-def _union(pieces: Sequence[Piece]) -> Piece:
-    if len(pieces) == 1:
-        return pieces[0]
-    ends = np.array([[(side.start, side.stop) for side in box] for box, _ in pieces])
-    starts = ends[..., 0].min(0)
-    stops = ends[..., 1].max(0)
-    inside = np.zeros(stops - starts, bool)
-    for own, (_, voxels) in zip(ends - starts[:, None], pieces, strict=True):
-        inside[tuple(slice(*side) for side in own)] |= voxels
-    return tuple(map(slice, starts.tolist(), stops.tolist())), inside
-
-
 def _of_label_map(
-    path: Path, scan: Scan, organs: Sequence[Organ], notes: list[str]
-) -> Iterator[tuple[str, Piece | None]]:
+    path: Path, scan: Scan, organs: Sequence[Organ], numbering: Numbering | None, notes: list[str]
+) -> Iterator[tuple[str, Region | None]]:
     label_map = read_label_map(path)
     place = Placer(label_map.grid, scan, path, cropped=True)
     filled = bounding_box(label_map.voxels) or (slice(0, 1),) * 3
@@ -105,26 +94,31 @@ def _of_label_map(
         raise InputError(f"{path.name} holds {len(values):,} values, as a scan does. Give the mask after the scan.")
 
     usual = {organ.name: [organ.label] for organ in (ORGANS if set(organs) <= set(ORGANS) else organs)}
-    if not (named := _stated(path, values)):
+    usual = {name: list(own) for name, own in (numbering or usual).items()}
+    if not (named := _in_header(path) or (None if numbering else _around(path, values))):
         asked = [organ.name for organ in organs if not organ.facts.part_of]  # no lesion is no word on lesions
         named = {name: own for name, own in usual.items() if own[0] in values or name in asked}
-        if read := ", ".join(f"{own[0]} as {name}" for name, own in named.items() if own[0] in values):
+        read = ", ".join(f"{own[0]} as {name}" for name, own in named.items() if own[0] in values)
+        if read and not numbering:
             notes.append(f"{path.name} does not name its values. They were read so: {read}.")
     elif all(usual.get(name) == own for name, own in named.items()):
         named |= {name: own for name, own in usual.items() if own[0] in values}  # added to one of our masks
     listed = {value for own in named.values() for value in own}
     named |= {f"label_{value}": [value] for value in values if value not in listed}
     for name, own in named.items():
-        yield from ((name, place.piece(voxels == value, filled) if value in values else None) for value in own)
+        yield from ((name, place.region(voxels == value, filled) if value in values else None) for value in own)
 
 
-def _stated(path: Path, values: Collection[int]) -> dict[str, list[int]]:
-    """Each name's values, as far as the file or its surroundings say."""
-    if extension(path, NIFTI):
-        from OWTEngine.scans.nifti import read_label_table
+def _in_header(path: Path) -> dict[str, list[int]]:
+    if not extension(path, NIFTI):
+        return {}
+    from OWTEngine.scans.nifti import read_label_table
 
-        if table := read_label_table(path):
-            return table
+    return read_label_table(path)
+
+
+def _around(path: Path, values: Collection[int]) -> dict[str, list[int]]:
+    """Each name's values, as far as the file's data set or its name says."""
     folder = path.absolute().parent
     description = (folder.parent if folder.name.startswith("labels") else folder) / "dataset.json"
     if description.is_file():

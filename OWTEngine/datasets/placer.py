@@ -7,10 +7,9 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
 from OWTEngine.scans.placement import lay_on
+from OWTEngine.scans.regions import Region
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
-
-Piece = tuple[Box, np.ndarray]  # a box of the scan, and where a mask is within it
 
 _SLACK = 0.1  # voxels by which two grids may differ through rounding
 
@@ -36,7 +35,7 @@ class Placer:
         """On all of the scan's grid."""
         return inside if self._as_it_is else self._onto(inside, self._exact, self._image)
 
-    def piece(self, inside: np.ndarray, within: Box | None = None) -> Piece | None:
+    def region(self, inside: np.ndarray, within: Box | None = None) -> Region | None:
         """None if it is empty. ``within`` is the box of the saved grid that ``inside`` fills, if not all of it."""
         if (tight := bounding_box(inside)) is None:
             return None

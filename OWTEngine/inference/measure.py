@@ -12,7 +12,8 @@ from OWTEngine.inference.tissue import median_and_sd, parenchyma
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
 from OWTEngine.scans.placement import lay_on
-from OWTEngine.scans.scan import Box, Scan, bounding_box
+from OWTEngine.scans.regions import Region, regions_of
+from OWTEngine.scans.scan import Scan
 
 _WITH_PARENCHYMA = ("liver", "spleen")
 
@@ -68,20 +69,11 @@ def measure(scan: Scan, labels: Scan, organs: Sequence[Organ]) -> list[Measureme
     """
     if not lay_on(labels.grid, scan).matches(scan.grid):
         raise InputError("The mask is not on the scan's grid. Give the scan that it was drawn on.")
-    filled = bounding_box(labels.voxels) or (slice(0, 0),) * 3
-    segments = {}
-    for organ in organs:
-        inside = labels.voxels[filled] == organ.label
-        for part in (one for one in organs if one.facts.part_of == organ.name):
-            inside |= labels.voxels[filled] == part.label
-        if tight := bounding_box(inside):
-            box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(filled, tight, strict=True))
-            segments[organ] = box, inside[tight]
-    return rows_of(results_of(scan, segments), organs, scan)
+    return rows_of(results_of(scan, regions_of(labels.voxels, organs)), organs, scan)
 
 
-def results_of(scan: Scan, segments: Mapping[Organ, tuple[Box, np.ndarray]]) -> dict[Organ, OrganResult]:
-    """Of segments that may overlap. Each is a boolean array that fills its box of the scan."""
+def results_of(scan: Scan, segments: Mapping[Organ, Region]) -> dict[Organ, OrganResult]:
+    """Of segments that may overlap."""
     view = View.of(scan)
     return {
         organ: OrganResult(organ, box, Scan(inside, scan.grid.crop(box).affine), view)

@@ -4,21 +4,42 @@ from collections.abc import Iterable
 
 import numpy as np
 
-# Just inside the pixels' edges. So a program that rounds each point to a pixel gets the same mask as one that tests
-# the pixels' centres.
-_LEVEL = 0.505
+# From a pixel's centre to its contour: just short of its edge. So a program that rounds each point to a pixel gets the
+# same mask as one that tests the pixels' centres.
+_REACH = 0.495
 _ON_CONTOUR = 0.01  # of a pixel: what a point loses by being stored as text
+_OUTWARD = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # a pixel's sides, clockwise
 
 
 def trace(inside: np.ndarray) -> list[np.ndarray]:
-    """One polygon round each piece and each hole, without the points that lie on a straight side."""
-    from skimage.measure import find_contours
+    """One polygon round each piece and each hole, through the middle of each pixel's side that faces outwards.
+
+    Points within a straight stretch are left out.
+    """
+    inside = np.pad(inside, 1)
+    facing = np.stack([inside & ~np.roll(inside, -step, (0, 1)) for step in _OUTWARD])
+    keys = np.flatnonzero(facing)
+    side, *pixel = np.unravel_index(keys, facing.shape)
+    pixels = np.column_stack(pixel)
+    # Walking clockwise, the outline turns right, goes straight on, or turns left onto the diagonal neighbour.
+    ahead = pixels + _OUTWARD[(side + 1) % 4]
+    diagonal = ahead + _OUTWARD[side]
+    turn = np.where(inside[tuple(ahead.T)], -inside[tuple(diagonal.T)].astype(int), 1)
+    reached = np.choose(turn[:, None] + 1, [diagonal, ahead, pixels])
+    following = np.searchsorted(keys, np.ravel_multi_index(((side + turn) % 4, *reached.T), facing.shape))
+    corner = turn != 0
+    corner[following[turn != 0]] = True
+    points = pixels + _REACH * _OUTWARD[side] - 1
 
     polygons = []
-    for closed in find_contours(np.pad(inside, 1).astype(float), _LEVEL):
-        steps = np.diff(closed, axis=0)
-        turns = np.abs(steps - np.roll(steps, 1, axis=0)).max(1) > 1e-6
-        polygons.append(closed[:-1][turns] - 1)
+    unvisited = dict(enumerate(following.tolist()))
+    while unvisited:
+        last, step = unvisited.popitem()
+        loop = [last]
+        while step != last:
+            loop.append(step)
+            step = unvisited.pop(step)
+        polygons.append(points[loop][corner[loop]])
     return polygons
 
 

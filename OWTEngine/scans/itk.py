@@ -87,8 +87,13 @@ def open_metaimage(path: Path) -> Stored:
     return _stored(reader, load, data_file or path)
 
 
-def write_nrrd(scan: Scan, path: Path, description: str, fields: Mapping[str, str] | None = None) -> None:
-    _write(scan, path, ".nrrd", {"NRRD_content": description, **(fields or {})})
+def write_nrrd(
+    scan: Scan, path: Path, description: str, fields: Mapping[str, str] | None = None, layers: np.ndarray | None = None
+) -> None:
+    """``layers`` is written in the place of the scan's voxels, and has several values for each along a last axis."""
+    _write(scan, path, ".nrrd", {"NRRD_content": description, **(fields or {})}, layers)
+    if layers is not None:  # ITK cannot be told that they are a list
+        path.write_bytes(path.read_bytes().replace(b"\nkinds: vector", b"\nkinds: list", 1))
 
 
 def write_metaimage(scan: Scan, path: Path, description: str) -> None:
@@ -203,8 +208,8 @@ def _inflate(path: Path, start: int, kept: int = 0) -> bytearray:
     return data
 
 
-def _write(scan: Scan, path: Path, ending: str, fields: Mapping[str, str]) -> None:
-    image = SimpleITK.GetImageFromArray(scan.voxels)
+def _write(scan: Scan, path: Path, ending: str, fields: Mapping[str, str], layers: np.ndarray | None = None) -> None:
+    image = SimpleITK.GetImageFromArray(scan.voxels if layers is None else layers, isVector=layers is not None)
     affine = LPS @ scan.affine
     spacing = scan.grid.spacing[::-1]
     image.SetSpacing(spacing.tolist())

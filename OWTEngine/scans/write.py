@@ -16,7 +16,7 @@ from OWTEngine.scans.placement import slicer_affine
 from OWTEngine.scans.scan import Grid, Scan
 
 _VOLUMES = (".nii.gz", ".nii", ".nrrd", ".mha")
-EXTENSIONS = {"picture": _VOLUMES, "mask": (*_VOLUMES, ".seg.nrrd", ".dcm", ".stl")}
+EXTENSIONS = {"picture": _VOLUMES, "mask": (*_VOLUMES, ".seg.nrrd", ".dcm", ".rtstruct.dcm", ".stl")}
 _VISIBLE_TILT = 0.005  # radians: a millimetre over 200
 
 
@@ -28,7 +28,7 @@ def check_output(path: str | Path, inputs: Iterable[str | Path], kind: Literal["
     if ending is None or ending not in EXTENSIONS[kind]:
         raise InputError(f"Cannot write a {kind} as {path.name}. End the name in one of {', '.join(EXTENSIONS[kind])}.")
     check_not_input(path, files)
-    if ending == ".dcm":
+    if ending.endswith(".dcm"):
         from OWTEngine.scans.dicom.references import check_dicom_output
 
         check_dicom_output(path, files)
@@ -59,7 +59,10 @@ def format_notes(grid: Grid, path: str | Path) -> tuple[str, ...]:
 
 
 def write_mask(mask: Scan, path: str | Path, organs: Sequence[Organ]) -> None:
-    """``mask`` holds the organs' labels as uint8, with the affine and sources of its scan."""
+    """``mask`` holds the organs' labels as uint8, with the affine and sources of its scan.
+
+    Where lesions are among ``organs``, each format that can hold overlaps has them within their organ too.
+    """
     ending = check_output(path, mask.sources, "mask")
     organs = sorted((organ for organ in organs if organ.label), key=lambda organ: organ.label)
     mask = replace(mask, voxels=mask.voxels.astype(np.uint8, copy=False))
@@ -87,6 +90,10 @@ def _write(result: Scan, path: Path, ending: str, description: str, organs: Sequ
             from OWTEngine.scans.dicom.seg import write_seg
 
             write_seg(result, scratch, description, organs)
+        elif ending == ".rtstruct.dcm":
+            from OWTEngine.scans.dicom.rtstruct import write_rtstruct
+
+            write_rtstruct(result, scratch, description, organs)
         elif ending == ".seg.nrrd":
             from OWTEngine.scans.segmentation import write_segments
 

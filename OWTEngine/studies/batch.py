@@ -1,6 +1,7 @@
 """Segment many scans into one folder."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
@@ -20,9 +21,18 @@ from OWTEngine.scans.identity import conceal, content_digest, file_stamp, stamp
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import EXTENSIONS, format_notes
+from OWTEngine.studies.folder import (
+    TABLE,
+    current_records,
+    load_failures,
+    measure_edits,
+    store_failures,
+    warnings_of,
+    write_tables,
+)
 from OWTEngine.studies.naming import Naming
 from OWTEngine.studies.records import Record, mask_records
-from OWTEngine.studies.tables import SHORT_ID, made_by, write_measurements
+from OWTEngine.studies.tables import made_by, scan_columns
 
 
 @dataclass
@@ -54,13 +64,12 @@ def segment_many(
     scan's mask is never replaced, and a file that the user made or edited only with ``overwrite``.
     """
     settings = _Settings(organs, model, mask, threshold, extension)
-    table = Record.load(Path(folder, "measurements.csv"))
+    table = Record.load(Path(folder, TABLE))
     if not overwrite:
         table.check_unedited()
-    run = _Run(list(find_scans(paths)), Batch(table.path), settings, overwrite)
+    run = _Run(list(find_scans(paths, frames=True)), Batch(table.path), settings, overwrite)
     run.segment_all()
-    if rows := run.tabulate():
-        table.write(partial(write_measurements, rows), overwrite)
+    run.tabulate()
     return run.batch
 
 
@@ -75,6 +84,7 @@ class _Settings:
         if organs is not None:
             models[0].select(organs)
         self.made_by = {one.name: made_by(one, method, threshold) for one in models}
+        self.models = {one.name: one for one in models}
         self.digest = digest(json.dumps([organs, method, threshold, [one.hash for one in models]]).encode())
         self.segment = partial(segment, organs=organs, model=model, mask=method, threshold=threshold)
 
@@ -92,6 +102,7 @@ class _Run:
         # Taken before any reading, since a file may still be growing.
         self._stamps = {source: stamp(source) for source in sources}
         self._finished: dict[Source, Record] = {}
+        self._judged: list[str] = []  # names whose masks other settings would have replaced
 
     def segment_all(self) -> None:
         names = {source: self._naming.unread(now) for source, now in self._stamps.items()}
@@ -113,25 +124,52 @@ class _Run:
                     if self._is_done(record):
                         self._keep(source, record)
                         continue
-                    if not self._overwrite:
+                    if record.path.exists() and not self._overwrite:
+                        if record.rows:
+                            record.store()  # with the scan's place, from which an edit is measured
+                        if record.verdict:
+                            self._judged.append(name)
+                            self._finished[source] = record
+                            self.batch.skipped += 1
+                            continue
                         record.check_unedited()
                     result = self._settings.segment(scan)
                     if saving:
                         saving.result()  # one mask waits at most
-                    saving = writer.submit(self._save, source, record, result)
+                    saving = writer.submit(self._save, source, record, scan, result)
 
-    def tabulate(self) -> list[dict[str, Any]]:
-        """The rows of every scan with a mask in the folder, this run's last. Fills in the batch's rows and notes."""
+    def tabulate(self) -> None:
+        """Measure edited masks, write the tables with this run's scans last, and fill in the batch's rows and notes."""
+        if not (records := current_records(self._folder)):
+            return
         own = {source: self._finished[source] for source in self._stamps if source in self._finished}
-        others = {record.name: record for record in self._earlier}  # of masks in several formats, the newest
-        for source, record in own.items():
-            others.pop(record.name, None)
-            self.batch.rows += _rows(record)
-            if record.name != source.name:
-                self.batch.notes.append(f"The mask of {source.title} is {record.path.name}.")
-        rows = [row for name in sorted(others) for row in _rows(others[name])] + self.batch.rows
-        self.batch.notes += _warnings(rows)
-        return rows
+        for source, made in own.items():
+            if record := records.pop(made.name, None):
+                records[made.name] = record
+                if record.path != made.path:
+                    self.batch.notes.append(f"The tables describe {record.path.name}, which you edited or judged.")
+            if made.name != source.name:
+                self.batch.notes.append(f"The mask of {source.title} is {made.path.name}.")
+        unmeasured = measure_edits(records.values())
+        rows = [row for record in records.values() for row in record.table_rows()]
+        names = {record.name for record in own.values()}
+        self.batch.rows = [row for row in rows if row["scan"] in names]
+        if self._judged:
+            self.batch.notes.append(f"These have a verdict, and keep their earlier masks: {', '.join(self._judged)}.")
+        self.batch.notes += warnings_of(rows) + unmeasured
+        self.batch.notes += write_tables(self._folder, list(records.values()), self._overwrite)
+        self._store_failures(records.values())
+
+    def _store_failures(self, records: Iterable[Record]) -> None:
+        """For the review. A path may name the patient, so the scan's name in the batch stands for it."""
+        failures = load_failures(self._folder)
+        masked = {record.stamp for record in records}
+        for source, now in self._stamps.items():
+            failures.pop(source.place, None)
+            if (reason := self.batch.failures.get(source.title)) and not (now and now in masked):
+                places = sorted({*map(str, source.files), str(source.path)}, key=len, reverse=True)
+                failures[source.place] = source.name, re.sub("|".join(map(re.escape, places)), "The scan", reason)
+        store_failures(self._folder, failures)
 
     def _record(self, name: str) -> Record:
         return Record.load(self._folder / f"{name}_organs{self._settings.extension}")
@@ -146,7 +184,9 @@ class _Run:
             stamp=self._stamps[source],
             file=conceal(source.files[0]),
             file_stamp=file_stamp(source.files[0]),
+            source=conceal(source.path),
             series=source.series,
+            frame=source.frame,
         )
 
     def _is_done(self, record: Record) -> bool:
@@ -160,11 +200,17 @@ class _Run:
         self._finished[source] = record
         self.batch.skipped += 1
 
-    def _save(self, source: Source, record: Record, result: Segmentation) -> None:
+    def _save(self, source: Source, record: Record, scan: Scan, result: Segmentation) -> None:
         with listing_failure(self.batch.failures, source.title):
             notes = (*result.notes, *format_notes(result.mask.grid, record.path))
-            facts = self._settings.made_by[result.model] | {"notes": " ".join(notes)}
-            record.rows = [{"scan": record.name} | asdict(row) | facts for row in result.measurements]
+            model = self._settings.models[result.model]
+            rows = [asdict(row) for row in result.measurements]
+            facts = self._settings.made_by[model.name] | {"notes": " ".join(notes)}
+            facts |= scan_columns(scan, rows, model.modality)
+            record.rows = [{"scan": record.name} | row | facts for row in rows]
+            record.organs = {group.name: group.label for group in model.groups[1:]}
+            record.verdict = ""
+            record.edit = ""
             record.settings = self._settings.digest
             record.write(result.save, self._overwrite)
             self._finished[source] = record
@@ -174,26 +220,3 @@ class _Run:
 def _read(source: Source) -> tuple[Scan, str]:
     scan = source.read()
     return scan, content_digest(scan)
-
-
-def _rows(record: Record) -> list[dict[str, Any]]:
-    facts = {"scan_id": record.scan and f"s{record.scan[:SHORT_ID]}", "mask_edited": record.is_edited()}
-    return [row | facts for row in record.rows]
-
-
-def _warnings(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """What would mislead whoever takes the table's rows for alike and independent."""
-    scans = {row["scan"]: row for row in rows}
-    recipes = {tuple(row.get(key) for key in ("model", "model_id", "method", "threshold")) for row in scans.values()}
-    warnings = []
-    if len(recipes) > 1:
-        warnings.append(
-            "The table's rows were not all made alike: see its columns model, model_id, method and threshold."
-        )
-    if edited := [name for name, row in scans.items() if row["mask_edited"]]:
-        warnings.append(f"These masks were edited, and their rows still describe the model's: {', '.join(edited)}.")
-    first: dict[str, str] = {}
-    for name, row in scans.items():
-        if row["scan_id"] and first.setdefault(row["scan_id"], name) != name:
-            warnings.append(f"{name} and {first[row['scan_id']]} are copies of one scan, and both are in the table.")
-    return warnings

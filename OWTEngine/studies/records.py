@@ -1,23 +1,29 @@
 """What a batch remembers of each file that it wrote, in ``FOLDER/.done/NAME.json``."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from OWTEngine.datasets.masks import Mask, read_mask
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic, file_digest
+from OWTEngine.inference.measure import Measurement
+from OWTEngine.organs import Organ
 from OWTEngine.scans.find import Source
-from OWTEngine.scans.identity import file_stamp, reveal
+from OWTEngine.scans.identity import content_digest, file_stamp, reveal
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
+from OWTEngine.studies.tables import SHORT_ID, Row
 
 VERSION = 2
-_RECORDS = ".done"
+RECORDS = ".done"
+ACCEPTED = "accepted"
+REJECTED = "rejected"
 _MEAN_TOLERANCE = 1e-3  # a row gives its mean intensity to four digits
 
 
@@ -27,14 +33,22 @@ class Record:
 
     path: Path
     content: str = ""  # the file's digest as it was written; without one, the file is the user's
-    rows: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)  # of the model's mask
     settings: str = ""  # a digest of the options and models
     scan: str = ""  # the scan's content digest; version 1 had none
     place: str = ""  # a digest of the scan's path and series
     stamp: str = ""  # of all the scan's files; in version 1, of their sizes and dates alone
     file: str = ""  # the first of those files, concealed
     file_stamp: str = ""
+    source: str = ""  # the path to read it from, concealed
     series: str | None = None
+    frame: int | None = None
+    organs: dict[str, int] = field(default_factory=dict)  # all the model's labels, asked for or not
+    lesions: list[Row] | None = None  # where they were asked for
+    verdict: str = ""
+    edit: str = ""  # the digest of the edited file that the next two describe
+    edited_rows: list[Row] = field(default_factory=list)
+    edited_lesions: list[Row] | None = None
 
     @classmethod
     def load(cls, path: Path) -> "Record":
@@ -53,11 +67,74 @@ class Record:
         """What the table calls the scan."""
         return self.path.name.rpartition("_organs.")[0]
 
+    @property
+    def scan_path(self) -> Path | None:
+        return reveal(self.source) if self.source else None
+
+    @property
+    def model_organs(self) -> tuple[Organ, ...]:
+        labels = self.organs or {row["organ"]: row["label"] for row in self.rows}
+        return tuple(Organ(name, label) for name, label in labels.items())
+
+    @property
+    def numbering(self) -> dict[str, list[int]]:
+        return {organ.name: [organ.label] for organ in self.model_organs}
+
+    def digest(self) -> str:
+        """Of the file as it is now."""
+        status = self.path.stat()
+        return _digest_at(self.path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
     def is_edited(self) -> bool:
         """Whether the path holds anything but what the batch wrote there."""
         with suppress(OSError):
-            return self.path.exists() and file_digest(self.path) != self.content
+            return self.path.exists() and self.digest() != self.content
         return True
+
+    def is_unmeasured(self) -> bool:
+        """Whether no rows describe the mask as it is now."""
+        with suppress(OSError):
+            return self.digest() not in (self.content, self.edit)
+        return True
+
+    def table_rows(self) -> list[Row]:
+        """Those of the mask as it is now. An edit that was not measured has no numbers."""
+        rows = self.edited_rows if self.is_edited() else self.rows
+        if self.is_unmeasured():
+            unknown = dict.fromkeys([*asdict(Measurement("", 0, False)), "contrast_phase", "liver_less_spleen"])
+            unknown = {column: None for column in unknown if column not in ("organ", "label")}
+            rows = [row | unknown | {"mark": "not measured"} for row in self.rows]
+        return [row | self._standing() for row in rows]
+
+    def lesion_rows(self) -> list[Row] | None:
+        """One for each lesion; None if they were neither asked for nor drawn."""
+        lesions = None if self.is_unmeasured() else self.edited_lesions if self.is_edited() else self.lesions
+        return lesions and [
+            {"scan": self.name, "lesion": number} | row | self._standing() for number, row in enumerate(lesions, 1)
+        ]
+
+    def _standing(self) -> Row:
+        scan_id = self.scan and f"s{self.scan[:SHORT_ID]}"
+        return {"scan_id": scan_id, "mask_edited": self.is_edited(), "verdict": self.verdict}
+
+    def read_scan(self) -> Scan:
+        if not (path := self.scan_path) or not path.exists():
+            raise InputError(f"The batch does not know where the scan {self.name} is. Run it on that scan again.")
+        return self.checked(read_scan(path, self.series, self.frame))
+
+    def checked(self, scan: Scan) -> Scan:
+        if content_digest(scan) != self.scan:
+            raise InputError(f"Another scan lies where {self.name} did. Run the batch again on the original.")
+        return scan
+
+    def check_readable(self) -> None:
+        if self.path.suffix == ".stl":
+            raise InputError("STL surfaces cannot be read back. Run the batch again with --format .seg.nrrd.")
+
+    def read_mask(self, scan: Scan, organs: Sequence[Organ] | None = None) -> Mask:
+        """With the labels of ``organs``, by default the model's."""
+        self.check_readable()
+        return read_mask(self.path, scan, organs or self.model_organs, self.numbering)
 
     def check_unedited(self) -> None:
         if self.is_edited():
@@ -109,10 +186,16 @@ class Record:
 
 def mask_records(folder: Path) -> list[Record]:
     """Those of the masks that lie in the folder, from the oldest to the newest."""
-    stored = sorted((folder / _RECORDS).glob("*_organs.*.json"), key=lambda path: (path.stat().st_mtime_ns, path))
+    stored = sorted((folder / RECORDS).glob("*_organs.*.json"), key=lambda path: (path.stat().st_mtime_ns, path))
     records = [Record.load(folder / path.stem) for path in stored]
     return [record for record in records if record.rows and record.path.exists()]
 
 
+@lru_cache(maxsize=2**14)
+def _digest_at(path: Path, *version: int) -> str:
+    """A verdict rewrites the tables, which ask of every mask whether it was edited."""
+    return file_digest(path)
+
+
 def _stored_at(path: Path) -> Path:
-    return path.parent / _RECORDS / f"{path.name}.json"
+    return path.parent / RECORDS / f"{path.name}.json"

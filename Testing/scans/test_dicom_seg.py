@@ -1,4 +1,4 @@
-"""DICOM SEG, written through highdicom and read back with plain pydicom and with dcmqi."""
+"""DICOM SEG, read back with plain pydicom and with dcmqi."""
 
 import shutil
 import subprocess
@@ -150,7 +150,7 @@ def test_real_series(tmp_path, name):
 
 
 def test_the_patient_stays_out_of_warnings(tmp_path):
-    write_series(noise(), tmp_path / "in", PatientName="Quixote")  # highdicom quotes a name of one part
+    write_series(noise(), tmp_path / "in", PatientName="Quixote")  # libraries warn of a name of one part
     code = (
         "import sys; from OWTEngine import organs; from OWTEngine.scans import read, write;"
         "write.write_mask(read.read_scan(sys.argv[1]), sys.argv[2], [organs.Organ('liver', 1)])"

@@ -80,7 +80,7 @@ def test_the_self_test_passes_in_the_installed_extension(tmp_path):
     inside = {*packages.NEEDED, "OWTEngine", "numpy", "scipy", "SimpleITK", "pydicom", "PIL", "typing_extensions"}
     inside |= {"packaging", "google", "flatbuffers", "requests", "_distutils_hack"}
     absent = {name for name in metadata.packages_distributions() if name not in inside | sys.stdlib_module_names}
-    assert {"highdicom", "skimage"} <= absent
+    assert "skimage" in absent
     home.mkdir()
     (home / "sitecustomize.py").write_text(SITE.format(absent=absent, log=str(home / "workers")))
     (home / "PythonSlicer").write_text(LAUNCHER.format(folder=home, python=sys.executable))
@@ -103,8 +103,7 @@ def test_the_panel_asks_for_the_engines_own_versions():
 
 def test_the_panel_installs_all_that_the_worker_may_import():
     graph = grimp.build_graph("OWTEngine", include_external_packages=True, cache_dir=None)
-    for writer in ("OWTEngine.scans.dicom.seg", "OWTEngine.scans.stl"):  # the panel leaves saving to Slicer
-        graph.remove_module(writer)
+    graph.remove_module("OWTEngine.scans.stl")  # the panel leaves surfaces to Slicer
     graph.remove_import(importer="OWTEngine", imported="OWTEngine.evaluation.run")  # a lazy name that it never uses
     modules = graph.find_upstream_modules("OWTEngine.worker", as_package=True)
     needed = {name for name in modules if not name.startswith("OWTEngine")} - sys.stdlib_module_names

@@ -164,7 +164,7 @@ def test_another_format_doubles_no_row(patients, run, out):
     assert [(name, row["threshold"]) for name, row in table(out).items()] == [("p0", "0.6"), ("p1", "0.5")]
 
 
-def test_rows_say_what_made_them_and_an_edited_mask_keeps_its_own(patients, run, out, tmp_path):
+def test_rows_say_what_made_them_and_an_unreadable_edit_has_no_numbers(patients, run, out, tmp_path):
     assert run(*patients).notes == []
     before = table(out)
     (out / "p1_organs.nii.gz").write_text("mine")
@@ -173,10 +173,12 @@ def test_rows_say_what_made_them_and_an_edited_mask_keeps_its_own(patients, run,
     batch = run(patients[0], patients[1], model=newer, threshold=0.6)
     rows = table(out)
     assert (list(batch.failures), (out / "p1_organs.nii.gz").read_text()) == ([str(patients[1])], "mine")
-    assert (rows["p1"], rows["p2"]) == (before["p1"] | {"mask_edited": "True"}, before["p2"])
+    assert rows["p2"] == before["p2"]
+    assert [rows["p1"][key] for key in ("mask_edited", "volume_ml", "mark")] == ["True", "", "not measured"]
+    assert rows["p1"]["model_id"] == before["p1"]["model_id"]
     assert (rows["p0"]["threshold"], rows["p2"]["threshold"]) == ("0.6", "0.5")
     assert rows["p0"]["model_id"] != rows["p2"]["model_id"]
-    assert ["not all made alike" in batch.notes[0], batch.notes[1].endswith("p1.")] == [True, True]
+    assert ["not all made alike" in batch.notes[0], "p1 was not measured" in batch.notes[1]] == [True, True]
 
 
 @pytest.mark.parametrize("error", [MemoryError, ZeroDivisionError])

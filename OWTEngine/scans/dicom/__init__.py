@@ -1,6 +1,6 @@
-"""DICOM: headers to slices, slices to series, a series to a volume, and a mask to a segmentation object."""
+"""DICOM: headers to slices, slices to series, a series to a volume, and masks to and from SEG and RTSTRUCT."""
 
 import warnings
 
 # These warnings quote header values, which may identify the patient.
-warnings.filterwarnings("ignore", module="pydicom|highdicom")
+warnings.filterwarnings("ignore", module="pydicom")

@@ -1,6 +1,7 @@
 """Read what was drawn on a series, slice by slice: a DICOM SEG's frames, or an RTSTRUCT's contours."""
 
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.pixels import iter_pixels
 
@@ -16,6 +18,7 @@ from OWTEngine.organs import ORGANS
 from OWTEngine.scans import limits
 from OWTEngine.scans.contours import fill
 from OWTEngine.scans.dicom.archives import closing_zips
+from OWTEngine.scans.dicom.elements import UNDEFINED
 from OWTEngine.scans.dicom.headers import open_dataset
 from OWTEngine.scans.dicom.references import source_series
 from OWTEngine.scans.scan import Scan, bounding_box
@@ -23,7 +26,7 @@ from OWTEngine.scans.stored import LPS, reading
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _CONTOUR_DATA = 0x30060050
-_FAULTS = (AttributeError, TypeError, InvalidDicomError, BytesLengthException)
+_FAULTS = (AttributeError, TypeError, struct.error, InvalidDicomError, BytesLengthException)
 _OFF_SLICE = 0.25  # of a step: a drawing that lies further from every slice was made on another series
 _UNNAMED = re.compile(r"(?i)(segment|label|roi)?[ _-]*\d*")
 
@@ -48,7 +51,11 @@ def read_drawn(path: Path, scan: Scan) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _open(path: Path, stop_before_pixels: bool = False) -> Dataset:
-    return pydicom.dcmread(path, stop_before_pixels=stop_before_pixels, force=True)
+    dataset = pydicom.dcmread(path, stop_before_pixels=stop_before_pixels, force=True)
+    stored = (one for one in dataset.elements() if isinstance(one, RawDataElement) and one.length != UNDEFINED)
+    if "Modality" in dataset and any(len(one.value or b"") < one.length for one in stored):
+        raise EOFError  # pydicom gives the part that is there
+    return dataset
 
 
 def _names(dataset: Dataset, path: Path) -> dict[int, str]:
@@ -91,7 +98,7 @@ def _frames(dataset: Dataset) -> dict[int, list[_Shape]]:
     kind = dataset.SegmentationType
     least = dataset.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 0
     shapes: dict[int, list[_Shape]] = defaultdict(list)
-    for groups, frame in zip(dataset.PerFrameFunctionalGroupsSequence, iter_pixels(dataset), strict=True):
+    for groups, frame in zip(dataset.PerFrameFunctionalGroupsSequence, _pictures(dataset), strict=True):
         if (box := bounding_box(frame > least)) is None:
             continue
         groups = Dataset({**shared, **groups})
@@ -107,6 +114,18 @@ def _frames(dataset: Dataset) -> dict[int, list[_Shape]]:
             number = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
             shapes[int(number)].append((points, frame[box] > least))
     return shapes
+
+
+def _pictures(dataset: Dataset) -> Iterator[np.ndarray]:
+    """pydicom fails on binary frames that do not start on a byte."""
+    if dataset.BitsAllocated > 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
+        yield from iter_pixels(dataset)
+        return
+    size = dataset.Rows * dataset.Columns
+    packed = np.frombuffer(dataset.PixelData, np.uint8)
+    for start in range(0, int(dataset.get("NumberOfFrames", 1)) * size, size):
+        bits = np.unpackbits(packed[start // 8 : (start + size + 7) // 8], bitorder="little")
+        yield bits[start % 8 :][:size].reshape(dataset.Rows, dataset.Columns)
 
 
 class _Slices:

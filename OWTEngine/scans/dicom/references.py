@@ -1,31 +1,21 @@
 """The DICOM series that a mask lies on, for the objects that reference it."""
 
 from collections.abc import Sequence
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
-from pydicom.uid import generate_uid
-from pydicom.valuerep import VALIDATORS, format_number_as_ds
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans.dicom.archives import is_zip, members
-from OWTEngine.scans.dicom.headers import Slice, open_dataset, read_header
+from OWTEngine.scans.dicom.headers import Slice, read_header
 from OWTEngine.scans.dicom.series import Series, sort_into_series
 from OWTEngine.scans.formats import extension
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.stored import LPS
 
 OTHERWISE = "Write .seg.nrrd or .nii.gz instead."
-COPIED = (  # from the source, even where they are empty
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
-_KINDS = "A DICOM SEG or RTSTRUCT"
-_NO_SOURCE = f"{_KINDS} must reference a DICOM series, and this mask was not made directly from one. {OTHERWISE}"
-_DECIMAL_LENGTH = 16  # characters, at most, of a number in DICOM
-_REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+KINDS = "A DICOM SEG or RTSTRUCT"
+_NO_SOURCE = f"{KINDS} must reference a DICOM series, and this mask was not made directly from one. {OTHERWISE}"
 
 
 def check_dicom_output(path: Path, inputs: Sequence[Path]) -> None:
@@ -72,53 +62,3 @@ def _lies_on(scan: Scan, series: Series) -> bool:
         (LPS @ scan.affine)[:3, :2].T, first.axes, atol=0.01
     )
     return same_plane and np.abs(indices[:, 1:]).max() < 1 and (nearest.min(), nearest.max()) == (0, depth - 1)
-
-
-def source_datasets(slices: list[Slice], mask: Scan) -> dict[Path, Dataset]:
-    """The source headers, with what anonymisers and scanners leave irregular put right in memory."""
-    first = slices[0]
-    datasets = {}
-    step = abs(np.linalg.det(mask.affine)) / np.prod(first.spacing)
-    orientation = Dataset()
-    measures = Dataset()
-    orientation.ImageOrientationPatient = [format_number_as_ds(value) for value in first.orientation]
-    measures.PixelSpacing = [format_number_as_ds(value) for value in first.spacing]
-    measures.SliceThickness = measures.SpacingBetweenSlices = format_number_as_ds(float(step))
-    for file in dict.fromkeys(one.path for one in slices):
-        dataset = datasets[file] = open_dataset(file)
-        if missing := [keyword for keyword in _REFERENCES if not dataset.get(keyword)]:
-            raise InputError(f"{_KINDS} cannot reference a series with empty UIDs ({', '.join(missing)}). {OTHERWISE}")
-        for keyword in COPIED:
-            dataset.setdefault(keyword, None)
-        if dataset.PatientSex not in ("M", "F", "O"):
-            dataset.PatientSex = None
-        if not dataset.get("FrameOfReferenceUID"):
-            dataset.FrameOfReferenceUID = generate_uid(entropy_srcs=[dataset.SeriesInstanceUID])
-        if "PerFrameFunctionalGroupsSequence" in dataset:
-            shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-            shared.PlaneOrientationSequence = [orientation]
-            shared.PixelMeasuresSequence = [measures]
-            dataset.SharedFunctionalGroupsSequence = [shared]
-        else:
-            dataset.update(orientation)
-            dataset.update(measures)
-    if len(datasets) > 1 and "PerFrameFunctionalGroupsSequence" in dataset:
-        raise InputError(f"{_KINDS} cannot reference a volume split over several multi-frame files. {OTHERWISE}")
-    return datasets
-
-
-def make_valid(dataset: Dataset) -> None:
-    """Shorten the numbers that highdicom works out, and empty the ages and dates that an anonymiser has garbled."""
-    for element in dataset.iterall():
-        values = element.value if element.VM > 1 else [element.value] * element.VM
-        if element.VR == "DS" and any(len(str(value)) > _DECIMAL_LENGTH for value in values):
-            element.value = [format_number_as_ds(float(value)) for value in values]
-        elif element.VR in ("AS", "DA", "TM") and values and not VALIDATORS[element.VR](element.VR, str(values[0]))[0]:
-            element.clear()
-
-
-def software_version() -> str:
-    try:
-        return version("OWTEngine")
-    except PackageNotFoundError:  # Slicer runs the engine from a folder, without installing it
-        return "unknown"

@@ -1,73 +1,166 @@
 """A mask as a DICOM Segmentation that references the series it was made from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
-import highdicom
 import numpy as np
-from pydicom.uid import generate_uid
+from pydicom import Dataset
+from pydicom.tag import Tag
+from pydicom.uid import ExplicitVRLittleEndian, SegmentationStorage, generate_uid
 
-from OWTEngine.errors import InputError
-from OWTEngine.organs import Organ
+from OWTEngine.organs import Colour, Organ
 from OWTEngine.scans.dicom.archives import closing_zips
-from OWTEngine.scans.dicom.references import OTHERWISE, make_valid, software_version, source_datasets, source_slices
+from OWTEngine.scans.dicom.writing import Encoder, References, coded, concept, decimals, item, software_version
+from OWTEngine.scans.regions import regions_of
 from OWTEngine.scans.scan import Scan
+
+_SOURCE_IMAGE = ("121322", "Source image for image processing operation")
+_DIMENSIONS = {
+    "ReferencedSegmentNumber": "SegmentIdentificationSequence",
+    "ImagePositionPatient": "PlanePositionSequence",
+}
+_SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 
 
 @closing_zips()
 def write_seg(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:
-    """One binary frame for each organ on each source slice that shows it."""
-    if not organs:
-        raise InputError(f"A DICOM SEG needs at least one organ. Choose one. {OTHERWISE}")
-    planes = source_slices(mask)
-    # A segmentation must have a frame, so an empty mask keeps one slice.
-    shown = [(one, k) for one, k in planes if mask.voxels[k].any()] or planes[:1]
-    datasets = source_datasets([one for one, _ in planes], mask)
-    used = dict.fromkeys(one.path for one, _ in shown)
-    numbers = np.zeros(256, np.uint8)  # segments are numbered from 1 without holes
-    numbers[[organ.label for organ in organs]] = np.arange(1, len(organs) + 1)
-    try:
-        segmentation = highdicom.seg.Segmentation(
-            source_images=[datasets[file] for file in used],
-            further_source_images=[dataset for file, dataset in datasets.items() if file not in used],
-            pixel_array=np.stack([numbers[mask.voxels[k]] for _, k in shown]),
-            plane_positions=[highdicom.PlanePositionSequence("PATIENT", one.position) for one, _ in shown],
-            segmentation_type="BINARY",
-            segment_descriptions=[_segment(number, organ) for number, organ in enumerate(organs, 1)],
-            series_instance_uid=generate_uid(None),
-            series_number=300,
-            series_description=description,
-            sop_instance_uid=generate_uid(None),
-            instance_number=1,
-            manufacturer="OWT",
-            manufacturer_model_name="OWTEngine",
-            software_versions=software_version(),
-            device_serial_number="0",
-            content_label="OWT_ORGANS",
-            content_description=description,
-            specific_character_set="ISO_IR 192",
-        )
-    except (ValueError, TypeError, AttributeError, KeyError) as error:  # their texts may quote the patient's details
-        raise InputError(f"The headers of the source series are too irregular for a DICOM SEG. {OTHERWISE}") from error
-    make_valid(segmentation)
-    segmentation.save_as(path)
+    """One binary frame for each organ on each source slice that shows it. Segments are numbered from 1."""
+    source = References(mask, organs)
+    regions = regions_of(mask.voxels, organs)
+    frames = [
+        (number, plane)
+        for number, organ in enumerate(organs, 1)
+        for plane, (_, k) in enumerate(source.planes)
+        if organ in regions and regions[organ][0][0].start <= k < regions[organ][0][0].stop
+    ] or [(1, 0)]  # a segmentation must have a frame
+
+    def pictures() -> Iterator[np.ndarray]:
+        for number, plane in frames:
+            picture = np.zeros(mask.voxels.shape[1:], bool)
+            if region := regions.get(organs[number - 1]):
+                (depth, *area), inside = region
+                if depth.start <= (k := source.planes[plane][1]) < depth.stop:
+                    picture[tuple(area)] = inside[k - depth.start]
+            yield picture
+
+    dataset = _header(source, mask, description)
+    dataset.SegmentSequence = [_segment(number, organ) for number, organ in enumerate(organs, 1)]
+    dataset.SegmentsOverlap = "YES" if any(organ.facts.part_of for organ in regions) else "NO"
+    dataset.NumberOfFrames = len(frames)
+    dataset.add_new("PixelData", "OB", _packed(pictures()))
+    encoder = Encoder(ExplicitVRLittleEndian)
+    encoder.save(dataset, path, "PerFrameFunctionalGroupsSequence", _frame_groups(encoder, source, frames))
 
 
-def _segment(number: int, organ: Organ) -> highdicom.seg.SegmentDescription:
-    def concept(value: str, meaning: str, scheme: str = "SCT") -> highdicom.sr.CodedConcept:
-        return highdicom.sr.CodedConcept(value, scheme, meaning)
-
-    segment = highdicom.seg.SegmentDescription(
-        number,
-        organ.title[:64],
-        concept(*organ.facts.category),
-        concept(*organ.code),
-        "AUTOMATIC",
-        highdicom.AlgorithmIdentificationSequence(
-            "OWT", concept("123110", "Artificial Intelligence", "DCM"), software_version()
-        ),
-        display_color=highdicom.color.CIELabColor.from_rgb(*organ.colour),
+def _header(source: References, mask: Scan, description: str) -> Dataset:
+    dataset = source.new_instance(SegmentationStorage, "SEG", description, series_number=300)
+    first = source.planes[0][0]
+    step = decimals(abs(np.linalg.det(mask.affine)) / np.prod(first.spacing))
+    files = {one.instance_uid: source.image(one, with_frame=False) for one, _ in source.planes}
+    organisation = generate_uid(None)
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=decimals(*first.orientation))],
+        PixelMeasuresSequence=[
+            item(PixelSpacing=decimals(*first.spacing), SliceThickness=step, SpacingBetweenSlices=step)
+        ],
     )
-    if organ.side:
-        segment.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [concept(*organ.side)]
-    return segment
+    series = item(SeriesInstanceUID=source.series_uid, ReferencedInstanceSequence=list(files.values()))
+    dimensions = [
+        item(DimensionOrganizationUID=organisation, DimensionIndexPointer=Tag(own), FunctionalGroupPointer=Tag(group))
+        for own, group in _DIMENSIONS.items()
+    ]
+    own = item(
+        ImageType=["DERIVED", "PRIMARY"],
+        ContentDate=dataset.InstanceCreationDate,
+        ContentTime=dataset.InstanceCreationTime,
+        ContentLabel="OWT_ORGANS",
+        ContentDescription=description,
+        ContentCreatorName=None,
+        ReferencedSeriesSequence=[series],
+        DimensionOrganizationSequence=[item(DimensionOrganizationUID=organisation)],
+        DimensionIndexSequence=dimensions,
+        SharedFunctionalGroupsSequence=[shared],
+        SegmentationType="BINARY",
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        Rows=mask.voxels.shape[1],
+        Columns=mask.voxels.shape[2],
+        BitsAllocated=1,
+        BitsStored=1,
+        HighBit=0,
+        PixelRepresentation=0,
+        LossyImageCompression="01" if source.first.get("LossyImageCompression") == "01" else "00",
+    )
+    dataset.update(own)
+    return dataset
+
+
+def _frame_groups(encoder: Encoder, source: References, frames: Sequence[tuple[int, int]]) -> list[bytes]:
+    """For each frame, given as its segment's number and its index among the source's planes."""
+    purpose = encoder.elements(
+        SpatialLocationsPreserved="YES", PurposeOfReferenceCodeSequence=[concept(_SOURCE_IMAGE, "DCM")]
+    )
+    derivation = encoder.elements(DerivationCodeSequence=[concept(("113076", "Segmentation"), "DCM")])
+    ranks = {plane: rank for rank, plane in enumerate(sorted({plane for _, plane in frames}), 1)}
+
+    @cache
+    def of_plane(plane: int) -> tuple[bytes, bytes]:
+        one = source.planes[plane][0]
+        image = encoder.sequence("SourceImageSequence", [encoder.encode(source.image(one)) + purpose])
+        position = encoder.elements(ImagePositionPatient=decimals(*one.position))
+        return (
+            encoder.sequence("DerivationImageSequence", [image + derivation]),
+            encoder.sequence("PlanePositionSequence", [position]),
+        )
+
+    @cache
+    def of_segment(number: int) -> bytes:
+        return encoder.elements(SegmentIdentificationSequence=[item(ReferencedSegmentNumber=number)])
+
+    groups = []
+    for number, plane in frames:
+        image, position = of_plane(plane)
+        indices = encoder.elements(DimensionIndexValues=[number, ranks[plane]])
+        groups.append(image + encoder.sequence("FrameContentSequence", [indices]) + position + of_segment(number))
+    return groups
+
+
+def _packed(pictures: Iterable[np.ndarray]) -> bytes:
+    """Eight pixels a byte, with no gap between frames."""
+    parts = []
+    rest = np.zeros(0, bool)
+    for picture in pictures:
+        bits = np.concatenate([rest, picture.ravel()]) if rest.size else picture.ravel()
+        whole = len(bits) - len(bits) % 8
+        parts.append(np.packbits(bits[:whole], bitorder="little"))
+        rest = bits[whole:]
+    return b"".join([*parts, np.packbits(rest, bitorder="little")])  # type: ignore[list-item]
+
+
+def _segment(number: int, organ: Organ) -> Dataset:
+    algorithm = item(
+        AlgorithmFamilyCodeSequence=[concept(("123110", "Artificial Intelligence"), "DCM")],
+        AlgorithmName="OWT",
+        AlgorithmVersion=software_version(),
+    )
+    return item(
+        SegmentNumber=number,
+        SegmentLabel=organ.title[:64],
+        SegmentedPropertyCategoryCodeSequence=[concept(organ.facts.category)],
+        SegmentedPropertyTypeCodeSequence=[coded(organ)],
+        SegmentAlgorithmType="AUTOMATIC",
+        SegmentAlgorithmName="OWT",
+        SegmentationAlgorithmIdentificationSequence=[algorithm],
+        RecommendedDisplayCIELabValue=_cielab(organ.colour),
+    )
+
+
+def _cielab(colour: Colour) -> list[int]:
+    """L, a and b of an sRGB colour, each scaled to 16 bits."""
+    unit = np.divide(colour, 255)
+    linear = np.where(unit > 0.04045, ((unit + 0.055) / 1.055) ** 2.4, unit / 12.92)
+    xyz = _SRGB_TO_XYZ @ linear / _SRGB_TO_XYZ.sum(1)
+    x, y, z = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz / 3 * (29 / 6) ** 2 + 4 / 29)
+    scaled = [(116 * y - 16) / 100, (500 * (x - y) + 128) / 255, (200 * (y - z) + 128) / 255]
+    return [round(0xFFFF * value) for value in np.clip(scaled, 0, 1)]

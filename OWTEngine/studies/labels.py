@@ -1,0 +1,44 @@
+"""A scan's corrected mask, from a file or from a batch folder, for making its tokens."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from OWTEngine.datasets.masks import Mask, read_mask
+from OWTEngine.errors import InputError
+from OWTEngine.files import digest, file_digest
+from OWTEngine.organs import Organ
+from OWTEngine.scans.identity import content_digest
+from OWTEngine.scans.scan import Scan
+from OWTEngine.studies.folder import current_records, is_batch
+from OWTEngine.studies.records import REJECTED, Record
+
+
+def labels_for(path: str | Path, scan: Scan, organs: Sequence[Organ]) -> Mask:
+    """The scan's mask with the labels of ``organs``. In a batch folder, the scan is known by its content."""
+    path = Path(path)
+    if not is_batch(path):
+        return read_mask(path, scan, organs)
+    record = _record_of(path, content_digest(scan))
+    if record.verdict == REJECTED:
+        raise InputError(f"The mask of {record.name} was rejected. Correct and accept it, or leave the scan out.")
+    return record.read_mask(scan, organs)
+
+
+def labels_stamp(path: str | Path, content: str) -> str:
+    """Changes when the mask does, of the scan with that content digest. Empty if it has none."""
+    path = Path(path)
+    with suppress(OSError, InputError):
+        if is_batch(path):
+            record = _record_of(path, content)
+            return digest((record.digest(), record.verdict == REJECTED))
+        return digest([file_digest(file) for file in (path, *sorted(path.glob("*"))) if file.is_file()])
+    return ""
+
+
+def _record_of(folder: Path, content: str) -> Record:
+    """Of copies of one scan, the one that was looked at."""
+    records = [record for record in current_records(folder).values() if record.scan == content]
+    if not records:
+        raise InputError(f"{folder} has no mask of this scan. Run `OWTEngine segment` on it into that folder.")
+    return max(records, key=lambda record: (bool(record.verdict), record.is_edited()))
