@@ -126,6 +126,25 @@ def lesions(wanted: Collection[str], named: Collection[str]) -> dict[str, list[s
     return {name: own for name, own in joined.items() if own}
 
 
+def hosts(name: str, organs: Collection[str]) -> list[str]:
+    """The organs that a lesion can lie in: both kidneys for "kidney tumour". None if the name is no lesion's."""
+    host = _host(name, organs)
+    return [one for one in organs if host and key(one).stem == host.stem and host.side in ("", key(one).side)]
+
+
+def match_lesions(wanted: Numbering, named: Numbering | None, organs: Collection[str]) -> dict[str, list[int]]:
+    """Each wanted lesion group's label values in a data set: by its name, or else by the ``organs`` that it lies in."""
+    if named is None:
+        return {name: list(values) for name, values in wanted.items()}
+    matched: dict[str, list[int]] = {}
+    for name, values in named.items():
+        own = {key(one).stem for one in hosts(name, named)}
+        alike = (group for group in wanted if own & {key(one).stem for one in hosts(group, organs)})
+        if own and (group := next(iter(parts(name, wanted) or alike), None)):
+            matched.setdefault(group, []).extend(values)
+    return matched
+
+
 def _host(name: str, among: Collection[str]) -> Key | None:
     """The organ that a lesion lies in: the one in its name ("liver tumour"), or the data set's only one."""
     side, words = _split(name)

@@ -23,7 +23,7 @@ class Description:
     name: str
     hash: str  # of this description, which holds the hashes of the graphs
     modality: str
-    groups: tuple[Organ, ...]  # the background first
+    groups: tuple[Organ, ...]  # the background first, and the lesion groups last
     codec: str
     options: dict[str, Any]  # the codec's
     framing: dict[str, Any]
@@ -34,10 +34,21 @@ class Description:
     notice: str  # what users of this model must be told
     graphs: dict[str, str]
     calibration: dict[str, float] = field(default_factory=dict)  # see ``quality``; only of organs that were validated
+    nested: dict[str, list[str]] = field(default_factory=dict)  # each lesion group's organs
+    lesion_notice: str = ""  # what was measured of the lesion groups
 
     @property
     def organs(self) -> tuple[Organ, ...]:
-        return self.groups[1:]
+        return self.groups[1 : len(self.groups) - len(self.nested)]
+
+    @property
+    def lesions(self) -> tuple[Organ, ...]:
+        """The groups that are nested in an organ."""
+        return self.groups[len(self.groups) - len(self.nested) :]
+
+    def hosts(self, group: Organ) -> tuple[Organ, ...]:
+        """The organs that a lesion group lies in; none for any other group."""
+        return tuple(organ for organ in self.organs if organ.name in self.nested.get(group.name, ()))
 
     def threshold(self, method: str, given: float | None = None) -> float:
         """The threshold for a direct or indirect mask: the one given, checked, or the model's."""
@@ -48,10 +59,15 @@ class Description:
         return self.thresholds[method] if given is None else given
 
     def select(self, names: str | Sequence[str]) -> tuple[Organ, ...]:
-        """The groups named in a list or between commas, in the model's order. A pair and ``all`` name several."""
+        """The groups named in a list or between commas, in the model's order. A pair and ``all`` name several.
+
+        ``all`` names no lesion group: that is part of its organ already.
+        """
         own = {group.name.casefold(): [group] for group in self.groups}
         pairs = {pair: [organ for organ in self.organs if organ.name in sides] for pair, sides in PAIRS.items()}
-        aliases = {"all": list(self.groups)} | {pair: sides for pair, sides in pairs.items() if sides} | own
+        aliases = (
+            {"all": [self.groups[0], *self.organs]} | {pair: sides for pair, sides in pairs.items() if sides} | own
+        )
         chosen = set()
         for name in names.split(",") if isinstance(names, str) else names:
             key = name.strip().casefold()
@@ -94,7 +110,8 @@ def describe(model: str | Path) -> Description:
             raise InputError(f"The model in {folder} was made by a newer OWTEngine. Upgrade OWTEngine to use it.")
         if version == 1:
             entries["field_mm"] = {name: _FIELDS_OF_VERSION_1.get(name, 280) for name in entries["organs"]}
-        groups = tuple(Organ(name, label) for label, name in enumerate([BACKGROUND, *entries.pop("organs")]))
+        names = [BACKGROUND, *entries.pop("organs"), *entries.get("nested", ())]
+        groups = tuple(Organ(name, label) for label, name in enumerate(names))
         return Description(folder=folder, hash=content, groups=groups, **entries)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(folder / "model.json") from error

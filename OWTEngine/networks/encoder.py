@@ -14,11 +14,11 @@ CUBE, FLAT, POINT, HALVE = (3, 3, 3), (1, 3, 3), (1, 1, 1), (2, 2, 2)
 class ConvEncoder(nn.Module):
     """A 3D U-Net that ends at half the in-plane resolution. Its skips stay inside it."""
 
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], stem_depth: int = 0) -> None:
+    def __init__(self, widths: Sequence[int], depths: Sequence[int], stem_depth: int = 0, inputs: int = 1) -> None:
         """``stem_depth`` counts the convolutions on the way down at the first level, and ``depths`` at each other."""
         super().__init__()
         self.multiple = (2 ** len(depths), 2 ** len(widths), 2 ** len(widths))
-        self.stem = Conv(1, widths[0], (3, 4, 4), (1, 2, 2))
+        self.stem = Conv(inputs, widths[0], (3, 4, 4), (1, 2, 2))
         self.fine = nn.ModuleList(Conv(widths[0], widths[0], FLAT) for _ in range(stem_depth))
         for convolution in self.fine.modules():
             if isinstance(convolution, Conv):  # they start quiet, so that a trained encoder can be given more
@@ -33,7 +33,7 @@ class ConvEncoder(nn.Module):
         self.leave = Conv(widths[0], widths[0], FLAT)
 
     def forward(self, image: Tensor) -> Tensor:
-        """(batch, 1, D, H, W), in multiples of ``multiple``, to (batch, widths[0], D, H/2, W/2)."""
+        """(batch, inputs, D, H, W), in multiples of ``multiple``, to (batch, widths[0], D, H/2, W/2)."""
         fine = self.stem(image)
         for convolution in self.fine:
             fine = fine + convolution(fine)

@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from OWTEngine.datasets.check import for_each
 from OWTEngine.datasets.labels import Labels, read_labels, read_picture
 from OWTEngine.datasets.layouts import LabelledScan
-from OWTEngine.datasets.names import match
+from OWTEngine.datasets.names import match, match_lesions
 from OWTEngine.files import atomic
 from OWTEngine.scans.body import prepare
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
-from OWTEngine.scans.scan import Scan, bounding_box
+from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.training.preset import Preset
 
 VERSION = 1
@@ -30,6 +31,7 @@ class Prepared:
     modality: str
     known: np.ndarray  # for each class, whether this case's data set labels it
     boxes: np.ndarray  # (classes, 2, 3): each class's first and last voxel; -1 where it is absent
+    lesions: tuple[int, ...] = ()  # the groups of ``Preset.nested`` that this case's data set labels
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """The float16 image from 0 to 1, and the uint8 index into ``Preset.classes``.
@@ -37,6 +39,10 @@ class Prepared:
         Both are (D, H, W), but for a colour picture, which is (3, 1, H, W).
         """
         return np.load(f"{self.stem}-image.npy", "c"), np.load(f"{self.stem}-classes.npy", "c")
+
+    def lesion_map(self) -> np.ndarray:
+        """1 + the index into ``Preset.nested`` at each voxel of a labelled lesion. Its class is its organ's."""
+        return np.load(f"{self.stem}-lesions.npy", "c")
 
 
 def prepare_data_set(cases: Sequence[LabelledScan], preset: Preset, folder: Path) -> list[Prepared]:
@@ -48,8 +54,15 @@ def prepare_data_set(cases: Sequence[LabelledScan], preset: Preset, folder: Path
         data_set: boxes[[case.data_set == data_set for case in cases], :, 0, 0].max(0) >= 0
         for data_set in {case.data_set for case in cases}
     }
+    lesions = {(case.data_set, n) for case, fact in zip(cases, facts, strict=True) for n in fact.get("drawn", ())}
     return [
-        Prepared(stem, fact["modality"], np.append(True, held[case.data_set][1:] & fact["named"]), box)
+        Prepared(
+            stem,
+            fact["modality"],
+            np.append(True, held[case.data_set][1:] & fact["named"]),
+            box,
+            tuple(n for n in fact.get("lesions", ()) if (case.data_set, n) in lesions),
+        )
         for case, stem, fact, box in zip(cases, stems, facts, boxes, strict=True)
     ]
 
@@ -58,39 +71,69 @@ def _store(case: LabelledScan, preset: Preset, folder: Path) -> Path:
     matched = match(preset.organs | preset.extra_labels, case.organs)
     values = [matched.get(name, []) for name in preset.classes[1:]]
     recipe = (VERSION, case.stamp(), values, preset.framing, preset.modality, bool(preset.augmentation.from_ct))
-    stem = folder / hashlib.sha256(repr(recipe).encode()).hexdigest()[:20]
+    nested = match_lesions(preset.lesions, case.organs, preset.organs)
+    taken = {value for group in values for value in group} if case.organs is None else set()
+    lesion_values = [sorted(set(nested.get(name, ())) - taken) for name in preset.nested]
+    stem = (
+        folder
+        / hashlib.sha256(repr((recipe, lesion_values) if any(lesion_values) else recipe).encode()).hexdigest()[:20]
+    )
     if Path(f"{stem}.json").exists():
         return stem
-    modality, image, classes = (_picture if case.is_picture else _volume)(case, preset, values)
+    if case.is_picture:
+        modality, image, classes = _picture(case, preset, values)
+    else:
+        modality, image, classes, lesions = _volume(case, preset, values, lesion_values)
+    arrays = {"image": image.astype(np.float16), "classes": classes}
+    facts: dict[str, object] = {"modality": modality, "named": list(map(bool, values))}
+    if any(lesion_values):
+        _give_to_hosts(classes, lesions, preset)
+        arrays["lesions"] = lesions
+        facts["lesions"] = [n for n, group in enumerate(lesion_values) if group]
+        facts["drawn"] = (np.unique(lesions[lesions > 0]) - 1).tolist()
     boxes = np.full((len(values) + 1, 2, 3), -1)
     for index in range(1, len(boxes)):
         if box := bounding_box(classes == index):
             boxes[index] = [side.start for side in box], [side.stop - 1 for side in box]
-    for name, array in {"image": image.astype(np.float16), "classes": classes}.items():
+    for name, array in arrays.items():
         with atomic(Path(f"{stem}-{name}.npy")) as scratch:
             np.save(scratch, array)
     with atomic(Path(f"{stem}.json")) as scratch:
-        scratch.write_text(
-            json.dumps({"modality": modality, "boxes": boxes.tolist(), "named": list(map(bool, values))})
-        )
+        scratch.write_text(json.dumps(facts | {"boxes": boxes.tolist()}))
     return stem
 
 
-def _volume(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
+def _volume(
+    case: LabelledScan, preset: Preset, values: list[list[int]], lesion_values: list[list[int]]
+) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
     scan = read_scan(case.image)
     labels = read_labels(case, scan)
     modality = guess_modality(scan, preset.modality) if preset.augmentation.from_ct else preset.modality
     image, _ = prepare(
         scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
     )
-    classes = np.zeros(image.voxels.shape, np.uint8)
-    best = np.full(image.voxels.shape, 0.5, np.float32)
+    return modality, image.voxels, _laid_on(image.grid, labels, values), _laid_on(image.grid, labels, lesion_values)
+
+
+def _laid_on(grid: Grid, labels: Labels, values: list[list[int]]) -> np.ndarray:
+    """For each voxel of the grid, 1 + the index of the group of label values that fills most of it; or 0."""
+    classes = np.zeros(grid.shape, np.uint8)
+    best = np.full(grid.shape, 0.5, np.float32)
     owners = _owners(labels, values)
     for index in [index for index, group in enumerate(values, 1) if group]:
-        share = resample(Scan(owners == index, labels.grid.affine), image.grid, smooth=False)
+        share = resample(Scan(owners == index, labels.grid.affine), grid, smooth=False)
         classes[share >= best] = index
         np.maximum(best, share, out=best)
-    return modality, image.voxels, classes
+    return classes
+
+
+def _give_to_hosts(classes: np.ndarray, lesions: np.ndarray, preset: Preset) -> None:
+    """A lesion is part of its organ: of the nearer one, where there are two."""
+    for number, organs in enumerate(preset.nested.values(), 1):
+        outside = ~np.isin(classes, [preset.classes.index(organ) for organ in organs])
+        if (stray := outside & (lesions == number)).any() and not outside.all():
+            nearest = ndimage.distance_transform_edt(outside, preset.framing.spacing, False, True)
+            classes[stray] = classes[tuple(nearest[:, stray])]
 
 
 def _owners(labels: Labels, values: list[list[int]]) -> np.ndarray:

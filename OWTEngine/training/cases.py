@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.datasets.layouts import LabelledScan, find_cases, named_organs
+from OWTEngine.datasets.names import hosts, match_lesions
 from OWTEngine.errors import InputError
 from OWTEngine.training.preset import Preset
 from OWTEngine.training.preset_files import stored_preset
@@ -48,8 +49,25 @@ def choose_organs(preset: Preset, cases: Sequence[LabelledScan], held_out: Seque
                 f"{unnamed[0]} does not name its labels, and its values may mean other organs than elsewhere. "
                 "Add a dataset.json there."
             )
+        preset = _nest_lesions(preset) if preset.compact else preset
+    if preset.schedule.teach == "labelled":
+        named = match_lesions(preset.lesions, named_organs(cases), preset.organs).keys() & preset.nested.keys()
+        preset = replace(preset, schedule=replace(preset.schedule, teach="all" if named else "organs"))
     if not preset.organs:
         raise InputError("Neither the preset nor the data names any organ. Add [organs] or a dataset.json.")
     if len(preset.classes) > MOST_CLASSES:
         raise InputError(f"There are over {MOST_CLASSES - 1} organs. Name fewer under [organs] in the preset.")
     return preset
+
+
+def _nest_lesions(preset: Preset) -> Preset:
+    """A "kidney tumour" among the data's names is a group nested in the kidneys, unless the model has one there."""
+    found = {name: values for name, values in preset.organs.items() if hosts(name, preset.organs)}
+    preset = replace(preset, organs={name: values for name, values in preset.organs.items() if name not in found})
+    taken = list(preset.nested.values())
+    new = {name: values for name, values in found.items() if hosts(name, preset.organs) not in taken}
+    if not new:
+        return preset
+    card = replace(preset.card, lesion_notice="")
+    augmentation = replace(preset.augmentation, painted_lesions=preset.augmentation.painted_lesions or 0.5)
+    return replace(preset, lesions=preset.lesions | new, card=card, augmentation=augmentation)

@@ -17,7 +17,7 @@ from OWTEngine.files import atomic
 from OWTEngine.training.preset import Preset, with_settings
 
 VERSION = 2
-_ORDERED = ("organs", "extra_labels")  # tables whose order matters
+_ORDERED = ("organs", "extra_labels", "lesions")  # tables whose order matters
 # These suit a run to its machine or describe it, and may change when it carries on.
 _FREE = (
     "version",
@@ -25,6 +25,7 @@ _FREE = (
     "loss.lpips_folder",
     "schedule.accumulate",
     "schedule.bf16",
+    "schedule.workers",
     "schedule.checkpoint_minutes",
     "schedule.validations",
     "schedule.validation_samples",

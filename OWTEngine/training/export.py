@@ -14,16 +14,17 @@ from OWTEngine.organs import ORGANS
 from OWTEngine.training.atlas import body_size, make_atlas
 from OWTEngine.training.calibration import calibrate
 from OWTEngine.training.checkpoint import write_tensors
-from OWTEngine.training.data import Split
+from OWTEngine.training.data import Split, make_sampler
 from OWTEngine.training.fine_tune import WEIGHTS
 from OWTEngine.training.methods import Method
 from OWTEngine.training.preset import Preset
-from OWTEngine.training.samples import Sampler
 
 _EXAMPLES = 24
+UNMEASURED = "How many lesions this model finds was not measured."
 
 
-def export_model(method: Method, preset: Preset, card: str, folder: Path, sampler: Sampler, split: Split) -> None:
+def export_model(method: Method, preset: Preset, card: str, folder: Path, split: Split) -> None:
+    sampler = make_sampler(split.training, preset.teaching_all)
     examples = (sampler(step, [0], torch.device("cpu")) for step in range(_EXAMPLES))
     with atomic(folder) as scratch:
         scratch.mkdir()
@@ -40,6 +41,8 @@ def export_model(method: Method, preset: Preset, card: str, folder: Path, sample
             "unmeasured": [organ for organ in preset.card.unmeasured if organ in preset.organs],
             "notice": preset.card.notice,
         }
+        if preset.nested:
+            description |= {"nested": preset.nested, "lesion_notice": preset.card.lesion_notice or UNMEASURED}
         description |= method.export(scratch, examples)
         if preset.compact:
             description["options"]["atlas"] = make_atlas(split.training, preset)

@@ -13,6 +13,7 @@ from OWTEngine.training.preset import Preset
 from OWTEngine.training.preset_files import stored_preset
 
 WEIGHTS = "weights.safetensors"
+_OPTIONAL = ("separator.", "group_encoder.")  # parts that a preset may leave out
 
 
 def start_from_model(method: Method, preset: Preset) -> None:
@@ -23,6 +24,11 @@ def start_from_model(method: Method, preset: Preset) -> None:
     except (OSError, SafetensorError) as error:
         raise damaged(path) from error
     own = method.network.state_dict()
+    weights = {name: value for name, value in weights.items() if name in own or not name.startswith(_OPTIONAL)}
+    groups = list(describe(preset.start).nested)
+    for name in {"separator.share.weight", "separator.share.bias"} & weights.keys():
+        old = weights[name].float().unflatten(0, (len(groups), -1))
+        weights[name] = torch.cat([old[groups.index(one) if one in groups else 0] for one in preset.nested])
     known = [
         BACKGROUND,
         *table["organs"],

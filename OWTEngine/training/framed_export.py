@@ -1,7 +1,7 @@
-"""The compact model's graphs: encoder, collector and decoder, and those of its detail layer and pose finder."""
+"""The compact model's graphs: encoder, collector and decoder, and those of its further parts."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,18 @@ from OWTEngine.inference.attention import as_blocks
 from OWTEngine.networks.blocks import Conv
 from OWTEngine.networks.collector import FRAMED_WIDTH, SURE
 from OWTEngine.networks.framed import FramedOWT
+from OWTEngine.networks.lesions import LesionSeparator, as_channels
 from OWTEngine.networks.pose import REGION, THUMBNAIL, PoseFinder
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.quantize import quantize
+from OWTEngine.training.samples import Samples
 
 
-def export_framed(network: FramedOWT, folder: Path, images: Iterable[Tensor]) -> dict[str, Any]:
-    """The encoder becomes 8-bit, with the ranges that it shows on the (D, H, W) ``images``."""
+def export_framed(network: FramedOWT, folder: Path, examples: Sequence[Samples]) -> dict[str, Any]:
+    """The U-Nets become 8-bit, with the ranges that they show on the first sample of each of the ``examples``."""
     multiple = network.encoder.multiple
     _export_encoder(network, folder / "encoder.onnx")
-    quantize(folder / "encoder.onnx", ({"image": as_blocks(image.numpy(), multiple)} for image in images))
+    quantize(folder / "encoder.onnx", ({"image": as_blocks(one.image[0, 0].numpy(), multiple)} for one in examples))
     _export_tokens(network, folder)
     options: dict[str, Any] = {"multiple": multiple, "lattices": network.lattices}
     if network.collector.detail:
@@ -30,6 +32,9 @@ def export_framed(network: FramedOWT, folder: Path, images: Iterable[Tensor]) ->
     if network.pose:
         _export_pose(network.pose, folder / "pose.onnx")
         options["region"] = REGION
+    if network.separator:
+        _export_separator(network.separator, folder / "lesions.onnx", examples)
+        options["lesion_multiple"] = network.separator.encoder.multiple
     return {"codec": "framed", "options": options, "thresholds": {"draw": 0.5, "direct": 0.5, "indirect": 0.1}}
 
 
@@ -72,6 +77,29 @@ def _export_pose(finder: PoseFinder, path: Path) -> None:
         return votes.log_softmax(-1), organs.sigmoid()
 
     save_graph(flat, vote, _blocks(REGION), path)
+
+
+def _export_separator(separator: LesionSeparator, path: Path, examples: Sequence[Samples]) -> None:
+    flat = _on_slices(separator)
+    multiple = separator.encoder.multiple
+
+    def separate(image: Tensor, host: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+        features = flat.encoder(as_channels(_as_slices(image), _as_slices(host), level))
+        logits, clean = flat.heads(features.movedim(1, -1), level)
+        return logits.sigmoid(), clean
+
+    inputs = _blocks(multiple) | {"host": _blocks(multiple)["image"], "level": (torch.zeros(1), ())}
+    save_graph(flat, separate, inputs, path)
+    ranges = (
+        {
+            "image": as_blocks(one.image[0].numpy(), multiple),
+            "host": as_blocks(one.host[0].float().numpy(), multiple),
+            "level": one.level[:1].numpy(),
+        }
+        for one in (example.lesions for example in examples)
+        if one
+    )
+    quantize(path, ranges)
 
 
 def _export_tokens(network: FramedOWT, folder: Path) -> None:

@@ -16,14 +16,14 @@ from OWTEngine.training.losses import merge_unlabelled, share_loss
 from OWTEngine.training.samples import Samples
 
 _SETTLED = 0.995  # a cell whose one class has this share has nothing more to teach
-_DECODED = 0.3  # the part of the samples that are also reconstructed: the decoder is small, and learns sooner
 
 
-def framed_losses(model: FramedOWT, batch: Samples, favour: Sequence[float]) -> dict[str, Tensor]:
+def framed_losses(model: FramedOWT, batch: Samples, favour: Sequence[float], decoded: float) -> dict[str, Tensor]:
     """The collector's attention learns from the labels; the parts after the tokens, by reconstructing groups.
 
     Each class's odds are divided by its ``favour`` here alone, so the trained model has them that much higher. A model
-    that has seen few scans draws a variable organ too small in a new one.
+    that has seen few scans draws a variable organ too small in a new one. ``decoded`` is the part of the samples that
+    are also reconstructed.
     """
     features = model.features(batch.image)
     randoms = [np.random.default_rng(seed) for seed in batch.seeds]
@@ -32,12 +32,12 @@ def framed_losses(model: FramedOWT, batch: Samples, favour: Sequence[float]) -> 
     with torch.autocast(features.device.type, enabled=False):
         losses |= {name: batch.image.new_zeros(()) for name in ("outline", "texture")}
         middle = slice(features.shape[1] // 2, features.shape[1] // 2 + 1)
-        for n in [n for n, random in enumerate(randoms) if random.random() < _DECODED]:
+        for n in [n for n, random in enumerate(randoms) if random.random() < decoded]:
             image = batch.image[n, 0, middle]
             with torch.no_grad():
                 share = model.collector.shares(features[n, middle].float(), image)
             parts = _group_losses(model, share, image, batch.classes[n, middle], batch.known[n], batch.kept[n])
-            losses |= {name: losses[name] + value / len(randoms) / _DECODED for name, value in parts.items()}
+            losses |= {name: losses[name] + value / len(randoms) / decoded for name, value in parts.items()}
     return losses
 
 

@@ -5,14 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from OWTEngine.training.cache import SOFT_TISSUE
 from OWTEngine.training.simulation import contrast, patients, scanners
 from OWTEngine.training.simulation.patch import Patch, blur
 from OWTEngine.training.simulation.tumours import HU, paint_lesions
-
-PATCH = (32, 96, 96)  # holds half a liver on the bundled models' grid
 
 
 class LesionSamples(NamedTuple):
@@ -25,7 +22,7 @@ class LesionSamples(NamedTuple):
     lesions: Tensor  # the mask of its lesions
     unknown: Tensor  # where the case may have a lesion that it does not label
     painted: Tensor  # where ``clean`` shows what lies under a lesion
-    group: Tensor  # an index into Preset.lesions
+    group: Tensor  # an index into Preset.nested
 
 
 def lesion_sample(patch: Patch, organ: int, group: int, labelled: Tensor | None) -> LesionSamples:
@@ -43,7 +40,10 @@ def lesion_sample(patch: Patch, organ: int, group: int, labelled: Tensor | None)
     if patch.chance(0.5):  # a whole organ has more healthy tissue than the patch, so its median lies between the two
         level = _median(image, inside)
     host = _faulty(patch, inside)
-    volumes = [image, clean, host, (real | painted) & host, unknown & ~painted, painted & ~real]
+    if labelled is None:
+        volumes = [image, clean, host, painted & host, unknown & ~painted, painted]
+    else:  # the labels say what counts as this group; what is painted only shows how to draw the organ without
+        volumes = [image, clean, host, real & host, grown(painted, 1, 2) & ~real, painted & ~real]
     if patch.chance(0.5):  # the few organs would otherwise be learnt by heart
         axes = np.flatnonzero(patch.random.random(3) < 0.5).tolist()
         volumes = [volume.flip(axes) for volume in volumes]
@@ -56,8 +56,11 @@ def grown(mask: Tensor, slices: int, pixels: int) -> Tensor:
     """A (..., D, H, W) mask, dilated."""
     for axis, steps in ((-3, slices), (-2, pixels), (-1, pixels)):
         for _ in range(steps):
-            padded = functional.pad(mask.movedim(axis, -1), (1, 1)).movedim(-1, axis)
-            mask = mask | padded.narrow(axis, 0, mask.shape[axis]) | padded.narrow(axis, 2, mask.shape[axis])
+            before = mask
+            mask = before.clone()
+            length = mask.shape[axis] - 1
+            mask.narrow(axis, 0, length).logical_or_(before.narrow(axis, 1, length))
+            mask.narrow(axis, 1, length).logical_or_(before.narrow(axis, 0, length))
     return mask
 
 
@@ -86,12 +89,12 @@ def _vary(patch: Patch, organ: int) -> None:
             contrast.enhancement(patch, window)
         if patch.chance(odds.contrast_phase / 2):
             contrast.other_phase(patch, window)
-    if patch.chance(0.3):  # fat and blood are not spread evenly
-        unevenness = uniform(0, 9) * patch.noise(uniform(50, 120)) - uniform(0, 35)
+    if patch.chance(0.25):  # fat and blood are not spread evenly
+        unevenness = uniform(0, 9) * patch.noise(uniform(50, 120)) - uniform(-10, 30)
         patch.image = patch.image + blur(inside.float()) * unevenness * HU
     for chance, change in [
         (odds.ascites / 2, patients.ascites),
-        (odds.metal, scanners.metal),
+        (odds.metal / 2, scanners.metal),
         (odds.thick_slices, scanners.thick_slices),
         (odds.intensity, scanners.intensity),
     ]:

@@ -5,10 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +20,12 @@ from tqdm import tqdm
 from OWTEngine.errors import InputError
 from OWTEngine.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from OWTEngine.training.data import Split, make_sampler
+from OWTEngine.training.feeding import feed
 from OWTEngine.training.methods import Method
 from OWTEngine.training.optimizers import learning_rate, make_optimizers
 from OWTEngine.training.preset import Preset, Schedule
 from OWTEngine.training.processes import several, share_norms, sum_gradients, summed
-from OWTEngine.training.samples import Sampler, Samples
+from OWTEngine.training.samples import Samples
 from OWTEngine.training.slices import Slices
 from OWTEngine.training.validation import Scores, validate
 
@@ -117,7 +116,7 @@ class Loop:
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         with (
             _signals() as received,
-            closing(_batches(self.sampler, position.step, self.places, self.device)) as batches,
+            closing(feed(self.sampler, position.step, self.places, self.device, schedule.workers)) as batches,
             tqdm(
                 desc="Training", total=1.0, initial=min(self.progress, 1), bar_format=layout, smoothing=0.05,
                 mininterval=1 if sys.stderr.isatty() else 30, disable=not self.main,
@@ -184,23 +183,6 @@ def has_bf16(device: torch.device) -> bool:
 
 def _crossed(before: float, after: float, marks: int) -> bool:
     return int(before * marks) < int(after * marks)
-
-
-def _batches(
-    sampler: Sampler, first: int, places: list[list[int]], device: torch.device
-) -> Generator[list[Samples], None, None]:
-    """Beside a GPU, a thread draws one step ahead."""
-
-    def draw(step: int) -> list[Samples]:
-        return [sampler(step, part, device) for part in places]
-
-    if device.type == "cpu":
-        yield from map(draw, count(first))
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(draw, first)
-        for step in count(first + 1):
-            ready, coming = coming.result(), pool.submit(draw, step)
-            yield ready
 
 
 @contextmanager

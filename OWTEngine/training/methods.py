@@ -16,6 +16,7 @@ from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.training.framed_export import export_framed
 from OWTEngine.training.framed_loss import decode_groups, framed_losses
+from OWTEngine.training.lesion_loss import lesion_losses
 from OWTEngine.training.losses import PictureLoss, merge_unlabelled, share_loss
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.preset import STRICT, Preset, explain, wrong_preset
@@ -23,7 +24,7 @@ from OWTEngine.training.prompts import encode_prompts, write_prompts
 from OWTEngine.training.samples import Samples
 
 THRESHOLDS = {"draw": 0.02, "direct": 0.15, "indirect": 0.15}  # the paper's
-_MAY_BE_ZERO = ("depths", "stem_depth", "detail", "pose")  # keys of [network]
+_MAY_BE_ZERO = ("depths", "stem_depth", "detail", "pose", "group_encoder")  # keys of [network]
 
 
 class Drawing(NamedTuple):
@@ -60,13 +61,17 @@ class Framed(Method):
 
     def __init__(self, preset: Preset) -> None:
         super().__init__()
-        self.network = _build(FramedOWT, preset, len(preset.organs) + 1, len(preset.extra_labels))
+        self.network = _build(FramedOWT, preset, len(preset.organs) + 1, len(preset.extra_labels), len(preset.nested))
+        self.decoded = min(0.3, 1.2 / preset.schedule.batch)  # the decoder is small, and learns from few samples
         self.favour = preset.by_class(preset.loss.favour)
         if (np.array(preset.patches) % self.network.encoder.multiple).any():
             raise wrong_preset(preset.name, [f"patches must be multiples of {list(self.network.encoder.multiple)}"])
 
     def forward(self, batch: Samples) -> dict[str, Tensor]:
-        return framed_losses(self.network, batch, self.favour)
+        losses = framed_losses(self.network, batch, self.favour, self.decoded) if batch.image.numel() else {}
+        if batch.lesions and self.network.separator:
+            losses |= lesion_losses(self.network.separator, batch.lesions)
+        return losses
 
     def draw(self, batch: Samples) -> Drawing:
         images = middle(batch.image)
@@ -83,7 +88,7 @@ class Framed(Method):
         return Drawing(picture, _strongest(occupancy[:, 1:], 0.5))
 
     def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
-        return export_framed(self.network, folder, (batch.image[0, 0] for batch in examples))
+        return export_framed(self.network, folder, list(examples))
 
 
 class Paper(Method):

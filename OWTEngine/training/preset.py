@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
+from OWTEngine.datasets.names import hosts
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.body import Framing
@@ -40,6 +41,7 @@ class Augmentation:
     fatty_pancreas: Chance = 0.0
     noise: Chance = 0.0  # as in a low-dose CT
     lesions: Chance = 0.0
+    painted_lesions: Chance = 0.0  # in the patches that a lesion group learns from
     bulging_tumour: Chance = 0.0
     ascites: Chance = 0.0
     bowel_contrast: Chance = 0.0
@@ -74,6 +76,8 @@ class Schedule:
     validations: Positive = 10  # how often in a run
     validation_samples: Positive = 64
     accumulate: Positive = 1  # the batch passes through the network in this many parts
+    teach: Literal["all", "labelled", "organs", "lesions"] = "all"  # "labelled": lesions only if the data names some
+    workers: Count | None = None  # processes that draw samples; by default none on a CPU, and the spare cores for a GPU
     bf16: bool = True  # where the processor has it
     checkpoint_minutes: Amount = 2.0
 
@@ -84,6 +88,7 @@ class Data:
     slab: Positive = 1  # slices in one input
     slices: Count = 0  # each case is cut or padded to this many round its organs; 0 keeps all
     focus: dict[str, Factor] = field(default_factory=dict)  # patches lie on these organs so many times as often
+    lesion_patch: tuple[Positive, Positive, Positive] = (32, 96, 96)  # holds half a liver on the bundled models' grid
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,7 @@ class Card:
     unmeasured: list[str] = field(default_factory=list)
     calibration: dict[str, Factor] = field(default_factory=dict)  # in place of that from held-out cases
     notice: str = ""  # shown whenever the model is used
+    lesion_notice: str = ""  # what was measured of the lesion groups; shown with every list of lesions
     summary: str = ""  # this and the next three are Markdown for the card
     data: str = ""
     results: str = ""
@@ -122,6 +128,7 @@ class Preset:
     patches: list[Annotated[list[Positive], Field(min_length=3, max_length=3)]] = field(default_factory=list)
     organs: dict[str, LabelValues] = field(default_factory=dict)  # each token group's label values in the data
     extra_labels: dict[str, LabelValues] = field(default_factory=dict)
+    lesions: dict[str, LabelValues] = field(default_factory=dict)  # groups nested in the organ that their name holds
     framing: Framing
     data: Data = Data()
     network: dict[str, Any] = field(default_factory=dict)
@@ -140,6 +147,17 @@ class Preset:
     def compact(self) -> bool:
         """Whether the model learns from patches of volumes, and not from whole slices."""
         return self.method == "framed"
+
+    @property
+    def nested(self) -> dict[str, list[str]]:
+        """The model's lesion groups, each with its organs. One whose organ the model lacks is left out."""
+        own = (name for name in self.lesions if self.compact and name not in self.organs)
+        return {name: organs for name in own if (organs := hosts(name, self.organs))}
+
+    @property
+    def teaching_all(self) -> "Preset":
+        """For samples of every kind, whichever parts this run teaches."""
+        return replace(self, schedule=replace(self.schedule, teach="all"))
 
     def by_class(self, factors: dict[str, float]) -> list[float]:
         """One for each class: 1 where ``factors`` does not name it."""

@@ -102,6 +102,7 @@ def _merge(base: Table, own: Table) -> Table:
     if own.get("modality", base.get("modality")) != base.get("modality"):
         forget("framing", "window")
         forget("augmentation", *_FOR_CT, *_FOR_MR)
+        base["lesions"] = {}
     if own.get("method", base.get("method")) != base.get("method"):
         base["network"] = {}
     for pair in _EITHER:
@@ -109,6 +110,8 @@ def _merge(base: Table, own: Table) -> Table:
             forget("schedule", *pair)
     if own.keys() - {"card"}:
         forget("card", "results", "calibration")
+    if own.get("lesions") == {}:
+        base["lesions"] = {}
     return base | {
         key: base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in own.items()

@@ -70,7 +70,7 @@ def train(
             tell("The run began with an earlier release, and keeps the settings that it began with.")
         if scores := loop.finish():
             card = write_card(preset, split, scores if held_out else None, loop.position, len(data), bool(validation))
-            export_model(method.cpu().eval(), preset, card, folder, loop.sampler, split)
+            export_model(method.cpu().eval(), preset, card, folder, split)
         state.wait_for_everyone()  # gloo can abort a process as it exits, and a launcher then ends the others
     return folder
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from OWTEngine.training.cache import Prepared
+from OWTEngine.training.lesion_samples import LesionSamples, lesion_sample
 from OWTEngine.training.preset import Preset
 from OWTEngine.training.simulation import kidneys
 from OWTEngine.training.simulation.kidneys import Body
@@ -17,6 +18,7 @@ from OWTEngine.training.simulation.patch import Patch, smooth_noise, spreading
 from OWTEngine.training.simulation.vary import vary
 
 _KIDNEYS = ("right_kidney", "left_kidney")
+_LESION = 256  # added to the class of a lesion's voxels, so that one cut takes both
 
 
 class Samples(NamedTuple):
@@ -25,6 +27,7 @@ class Samples(NamedTuple):
     known: Tensor  # (batch, classes): false where the labels leave a class in the background
     kept: Tensor  # (batch, groups): the token groups that this sample reconstructs
     seeds: Sequence[int] = ()  # one for each sample, for a method's own draws
+    lesions: LesionSamples | None = None  # patches of their own, for a model with lesion groups
 
 
 type Sampler = Callable[[int, Sequence[int], torch.device], Samples]  # of a step, places in its batch, and a device
@@ -34,6 +37,10 @@ def draw_batch(
     cases: Sequence[Prepared], preset: Preset, step: int, places: Sequence[int], device: torch.device
 ) -> Samples:
     """The samples at ``places`` in the whole batch of ``step``."""
+    teach = preset.schedule.teach
+    lesions = _draw_lesions(cases, preset, step, places, device) if preset.nested and teach != "organs" else None
+    if lesions and teach == "lesions":
+        return Samples(*lesions.image.new_empty(4, len(places), 0), lesions=lesions)
     seed = preset.schedule.seed
     shape = preset.patches[np.random.default_rng([seed, step]).integers(len(preset.patches))]
     samples = []
@@ -54,7 +61,28 @@ def draw_batch(
         samples.append((patch.image[None], patch.classes, *(torch.as_tensor(flag, device=device) for flag in flags)))
     image, classes, known, kept = (torch.stack(column) for column in zip(*samples, strict=True))
     seeds = [int(np.random.default_rng([seed, step, place, 2]).integers(2**32)) for place in places]
-    return Samples(image, classes, known, kept, seeds)
+    return Samples(image, classes, known, kept, seeds, lesions)
+
+
+def _draw_lesions(
+    cases: Sequence[Prepared], preset: Preset, step: int, places: Sequence[int], device: torch.device
+) -> LesionSamples:
+    """Each is a patch on an organ that a lesion group is nested in."""
+    hosts = [[preset.classes.index(organ) for organ in organs] for organs in preset.nested.values()]
+    samples = []
+    for place in places:
+        random = np.random.default_rng([preset.schedule.seed, step, place, 3])
+        group = int(random.integers(len(hosts)))
+        pool = [(case, organ) for case in cases for organ in hosts[group] if case.boxes[organ, 0, 0] >= 0]
+        case, organ = pool[int(random.integers(len(pool)))] if pool else (cases[0], hosts[group][0])
+        body = _open(case, preset)
+        spot = _spot_within(body, organ, random)
+        if group in case.lesions:
+            body.classes = body.classes + np.int16(_LESION) * (case.lesion_map() == group + 1)
+        image, classes = _cut(body, spot, preset, preset.data.lesion_patch, random, device)
+        labelled = classes >= _LESION if group in case.lesions else None
+        samples.append(lesion_sample(Patch(image, classes & _LESION - 1, preset, random), organ, group, labelled))
+    return LesionSamples(*(torch.stack(column) for column in zip(*samples, strict=True)))
 
 
 def select_groups(groups: int, random: np.random.Generator) -> np.ndarray:
@@ -81,6 +109,14 @@ def _choose_spot(case: Prepared, preset: Preset, random: np.random.Generator) ->
         random.choice(len(weights), p=weights / weights.sum()) if weights.any() and random.random() < 0.82 else 0
     )
     return _Spot(structure, random.random(3), random.uniform(-0.2, 0.2, 3))
+
+
+def _spot_within(body: Body, organ: int, random: np.random.Generator) -> _Spot:
+    """Between a voxel of the organ and its centre of mass: the corners of its box hold little of it."""
+    first, last = body.boxes[organ]
+    sparse = body.classes[tuple(map(slice, first, last + 1, (3, 3, 3)))]
+    places = 3 * np.argwhere(sparse == organ) / np.maximum(last - first, 1)
+    return _Spot(organ, 0.7 * random.choice(places) + 0.3 * places.mean(0) if len(places) else np.zeros(3), np.zeros(3))
 
 
 def _open(case: Prepared, preset: Preset) -> Body:

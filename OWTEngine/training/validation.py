@@ -39,6 +39,7 @@ def validate(
     """``method`` is in eval mode, and takes ``batch`` samples at a time."""
     own = [case for case in cases if case.modality == preset.modality] or cases
     plain = replace(preset, augmentation=Augmentation(), schedule=replace(preset.schedule, batch=batch, seed=0))
+    plain = plain.teaching_all
     sampler, organs = make_sampler(own, plain), [Organ(name, n) for n, name in enumerate(preset.organs, 1)]
     losses: Counter[str] = Counter()
     counts = torch.zeros(len(organs), 3, device=device)  # both, labelled, drawn

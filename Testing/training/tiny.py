@@ -17,6 +17,7 @@ _COMPACT = [
     "patches=[[8, 48, 48]]", "framing.spacing=[6, 5, 5]", "network.widths=[12, 16, 24]", "network.depths=[1, 1]",
     "network.lattice=[3, 3]", "network.background_lattice=[6, 6]", "schedule.steps=120", "schedule.freeze_norms=0.95",
     "schedule.learning_rate=0.02", "card.least_ml={}", "network.pose=4", "network.detail=16",
+    "network.separator=[8, 12, 16]", "network.lesion_lattice=[6, 6]", "data.lesion_patch=[8, 24, 24]",
 ]  # fmt: skip
 _SLICES = [
     "framing.spacing=[12, 8, 8]",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional
 from OWTEngine.training.preset import Preset
 
 
+@cache
 def spreading(coarse: int, fine: int) -> Tensor:
     """The (coarse, fine) matrix that interpolates linearly between the same two ends."""
     return functional.interpolate(torch.eye(coarse)[None], fine, mode="linear", align_corners=True)[0]
@@ -19,9 +21,8 @@ def spreading(coarse: int, fine: int) -> Tensor:
 def smooth_noise(shape: Sequence[int], cells: np.ndarray, random: np.random.Generator) -> Tensor:
     """Noise of about unit size that varies over ``cells`` cells along each axis."""
     noise = torch.from_numpy(random.standard_normal(np.ceil(cells).astype(int) + 1, np.float32))
-    for axis in (2, 1, 0):
-        noise = (noise.movedim(axis, -1) @ spreading(noise.shape[axis], shape[axis])).movedim(-1, axis)
-    return noise.contiguous()
+    slices, rows, columns = (spreading(coarse, int(fine)) for coarse, fine in zip(noise.shape, shape, strict=True))
+    return (slices.T @ (rows.T @ noise @ columns).flatten(1)).view(*shape)
 
 
 @dataclass
