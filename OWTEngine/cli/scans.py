@@ -15,6 +15,7 @@ from OWTEngine.files import replacing
 if TYPE_CHECKING:
     from OWTEngine.inference.api import Segmentation
     from OWTEngine.inference.case import Case
+    from OWTEngine.inference.lesions import Lesion
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,7 +28,7 @@ def add_commands(commands: Commands) -> None:
     add_output(
         parser, "OUT", ".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .stl, .csv or .json; for many scans, a folder"
     )
-    parser.add_argument("--organs", help="such as liver,kidneys; default: all")
+    parser.add_argument("--organs", help="such as liver,kidneys or all,liver_lesions; default: all")
     parser.add_argument("--mask", choices=["direct", "indirect"], default="direct", help="default: direct")
     parser.add_argument("--threshold", type=float, metavar="T", help="between 0 and 1; default: the model's")
     parser.add_argument("--format", default=".nii.gz", metavar="EXT", help="of the masks in a folder; default: .nii.gz")
@@ -41,6 +42,7 @@ def add_commands(commands: Commands) -> None:
         add_output(parser, "OUT", output)
         if command is reconstruct:
             parser.add_argument("--organs", help="such as liver,background; default: all groups")
+            parser.add_argument("--without", metavar="GROUPS", help="leave these out, such as liver_lesions")
         add_model(parser)
         add_choice_of_volume(parser)
 
@@ -74,7 +76,10 @@ def segment(arguments: Namespace) -> int:
     as_table = output.suffix.lower() in TABLES
     if not as_table:
         check_output(output, scans, "mask")
-    case = _open(scans[0], arguments, background=arguments.mask != "direct")
+    _import_reader(scans[0], output)
+    case = api.open_to_segment(
+        scans[0], arguments.organs, arguments.model, arguments.mask, arguments.series, arguments.frame
+    )
     result = api.segment(case, arguments.organs, mask=arguments.mask, threshold=arguments.threshold)
     result = replace(result, notes=(*result.notes, *format_notes(result.mask.grid, output)))
     organs = [asdict(row) for row in result.measurements]
@@ -82,7 +87,7 @@ def segment(arguments: Namespace) -> int:
     write_table = partial(write_measurements, [row | origin for row in organs])
     write_output(arguments, write_table if as_table else result.save, result.mask.sources)
     if arguments.json:
-        print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs}, indent=1))
+        print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs} | _lesions(result), indent=1))
     else:
         _print_table(result)
     return 0
@@ -119,8 +124,12 @@ def reconstruct(arguments: Namespace) -> None:
 
     check_output(arguments.output, [arguments.scan], "picture")
     case = _open(arguments.scan, arguments)
-    write_output(arguments, partial(write_picture, api.reconstruct(case, arguments.organs)), case.tokens.sources)
+    picture = api.reconstruct(case, arguments.organs, without=arguments.without)
+    write_output(arguments, partial(write_picture, picture), case.tokens.sources)
     _print_summary(case, arguments.output)
+    description = case.model.description
+    for group in set(description.lesions) & set(description.select(arguments.without or [])):
+        print_notes([f"The {group.title} are left out. What is drawn in their place is the model's guess."])
     print_notes(format_notes(case.tokens.scan_grid, arguments.output))
 
 
@@ -134,13 +143,28 @@ def encode(arguments: Namespace) -> None:
     _print_summary(case, arguments.output)
 
 
-def _open(scan: Path, arguments: Namespace, background: bool = True) -> "Case":
+def _open(scan: Path, arguments: Namespace) -> "Case":
     from OWTEngine.inference.case import open_case
+
+    _import_reader(scan, arguments.output)
+    return open_case(scan, arguments.model, arguments.series, arguments.frame)
+
+
+def _import_reader(scan: Path, output: Path) -> None:
     from OWTEngine.scans.formats import NIFTI, extension, import_nibabel_alone
 
-    if extension(scan, NIFTI) or extension(arguments.output, NIFTI):
+    if extension(scan, NIFTI) or extension(output, NIFTI):
         import_nibabel_alone()
-    return open_case(scan, arguments.model, arguments.series, arguments.frame, background)
+
+
+def _lesions(result: "Segmentation") -> dict[str, object]:
+    if result.lesions is None:
+        return {}
+    return {
+        "lesions": [lesion.row() for lesion in result.lesions],
+        "lesion_percent": result.lesion_percent,
+        "lesion_notice": result.lesion_notice,
+    }
 
 
 def _print_summary(case: "Case", output: Path) -> None:
@@ -149,17 +173,36 @@ def _print_summary(case: "Case", output: Path) -> None:
 
 
 def _print_table(result: "Segmentation") -> None:
+    from OWTEngine.inference.finding import NO_CANDIDATES
+
     print(f"Model: {result.model}. Research use only.")
     width = max(len(organ.title) for organ in result.organs)
     for organ, row in zip(result.organs, result.measurements, strict=True):
-        if row.found:
+        if organ.name in result.lesion_percent:
+            facts = [f"{row.volume_ml:7.1f} mL", f"{result.lesion_percent[organ.name]:g}% of the organ"]
+        elif row.found:
             score = "" if row.quality is None else f" ({row.quality:.2f})"
             facts = [f"{row.volume_ml:7.1f} mL", f"quality: {row.mark}{score}"]
             if row.cut_off:
                 facts.append(f"cut off: {', '.join(row.cut_off)}")
             if row.stops:
                 facts.append(f"the model stops: {', '.join(row.stops)}")
+        elif row.reason == NO_CANDIDATES:
+            facts = [f" {row.reason}, which does not rule out a lesion"]
         else:
             facts = [f" not found: {row.reason}" if row.reason else " not found"]
         print(organ.title.ljust(width), *facts, sep="  ")
+        _print_candidates([one for one in result.lesions or () if one.result.organ == organ], result.mask.modality)
     print_notes(result.notes)
+
+
+def _print_candidates(lesions: "list[Lesion]", modality: str | None) -> None:
+    for number, lesion in enumerate(lesions, 1):
+        result = lesion.result
+        facts = [f"{result.volume_ml:7.1f} mL", f"{lesion.diameter_mm:3.0f} mm across"]
+        if lesion.mean_intensity is not None:
+            facts.append(f"mean {lesion.mean_intensity:.0f}{' HU' if modality == 'CT' else ''}")
+        facts.append("at R {:.0f}, A {:.0f}, S {:.0f} mm".format(*result.centre_ras))
+        if result.cuts:
+            facts.append(f"cut off: {', '.join(result.cuts)}")
+        print(f"  candidate {number:<2}", *facts, sep="  ")

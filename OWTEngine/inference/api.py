@@ -1,7 +1,7 @@
 """The three things to do with a scan."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
 from OWTEngine.inference.finding import TOO_DOUBTFUL
+from OWTEngine.inference.folder import Description
+from OWTEngine.inference.lesions import Lesion, case_lesions, largest_first
 from OWTEngine.inference.measure import Measurement
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
@@ -18,26 +20,27 @@ from OWTEngine.tokens.groups import Tokens
 
 type Names = str | Sequence[str] | None
 
-_WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
-_MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU
-
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    mask: Scan  # on the scan's grid
+    mask: Scan  # on the scan's grid. A lesion group's label lies over its organ's
     organs: tuple[Organ, ...]
     measurements: list[Measurement]
     model: str
     notes: tuple[str, ...]  # what the user should know about the scan and the model
+    results: Mapping[Organ, OrganResult] = field(default_factory=dict)  # each one's own mask; an organ's is whole
+    lesions: list[Lesion] | None = None  # candidates, largest first; None unless a lesion group was named
+    lesion_percent: Mapping[str, float] = field(default_factory=dict)  # of their organ's volume, for each group
+    lesion_notice: str = ""  # how many lesions the model is known to miss
 
     def save(self, path: str | Path) -> None:
         """Write the mask in the format that the extension names."""
         write_mask(self.mask, path, self.organs)
 
 
-def encode(scan: ScanLike, model: ModelLike = None) -> Tokens:
-    """The scan's token groups."""
-    return open_case(scan, model).tokens
+def encode(scan: ScanLike, model: ModelLike = None, labels: Scan | None = None) -> Tokens:
+    """The scan's token groups. With ``labels``, a label map on the scan's grid, those of its outlines."""
+    return open_case(scan, model, labels=labels).tokens
 
 
 def segment(
@@ -47,13 +50,13 @@ def segment(
     mask: str = "direct",
     threshold: float | None = None,
 ) -> Segmentation:
-    """Masks and measurements of the named organs, or of all.
+    """Masks and measurements of the named organs, or of all. Lesions are looked for only if their group is named.
 
     ``mask`` is "direct" or "indirect". ``threshold`` lies between 0 and 1; without one, the model's is used.
     """
-    case = scan if isinstance(scan, Case) else open_case(scan, model, background=mask != "direct")
+    case = scan if isinstance(scan, Case) else open_to_segment(scan, organs, model, mask)
     description = case.model.description
-    chosen = description.organs if organs is None else tuple(o for o in description.select(organs) if o.label)
+    chosen = masked_groups(description, organs)
     if not chosen:
         raise InputError("The background has no mask. Name at least one organ.")
     labels, results = case.segment(chosen, mask, threshold)
@@ -66,7 +69,38 @@ def segment(
             f"No mean intensity is given for: {', '.join(clipped)}. Tokens do not keep values that high or low. "
             "Give the scan itself.",
         )
-    return Segmentation(labels, chosen, rows, description.name, notes)
+    segmentation = Segmentation(labels, chosen, rows, description.name, notes, results)
+    if not any(group in description.lesions for group in chosen):
+        return segmentation
+    found = [results[group] for group in description.lesions if group in results]
+    return replace(
+        segmentation,
+        notes=(*notes, *filter(None, [description.lesion_notice])),
+        lesions=largest_first([lesion for result in found for lesion in case_lesions(case, result)]),
+        lesion_percent={one.organ.name: _percent_of_hosts(case, one, results, mask, threshold) for one in found},
+        lesion_notice=description.lesion_notice,
+    )
+
+
+def open_to_segment(
+    scan: ScanLike,
+    organs: Names = None,
+    model: ModelLike = None,
+    mask: str = "direct",
+    series: str | None = None,
+    frame: int | None = None,
+) -> Case:
+    """A case with no more than these masks need."""
+
+    def lesions(description: Description) -> bool:
+        return any(group in description.lesions for group in masked_groups(description, organs))
+
+    return open_case(scan, model, series, frame, mask != "direct", lesions, sharp=False)
+
+
+def masked_groups(description: Description, organs: Names) -> tuple[Organ, ...]:
+    """The groups that get a label. A lesion group is one only by its own name: otherwise it is part of its organ."""
+    return description.organs if organs is None else tuple(one for one in description.select(organs) if one.label)
 
 
 def _missing(case: Case, organ: Organ) -> Measurement:
@@ -75,22 +109,35 @@ def _missing(case: Case, organ: Organ) -> Measurement:
 
 
 def _row(case: Case, result: OrganResult) -> Measurement:
-    if case.scan:
-        return Measurement.of(result, case.scan.voxels[result.box])
-    values = case.picture(case.groups if case.model.codec.independent else [result.organ], result.mask.grid).voxels
+    values = case.scan.voxels[result.box] if case.scan else case.values(result)
     row = Measurement.of(result, values)
-    low, high = case.tokens.window
-    unit = (values[result.mask.voxels] - np.float32(low)) / (high - low)
-    clipped = np.mean(np.minimum(unit, 1 - unit) < _WINDOW_END)
-    # A window that follows the scan's percentiles, as for MR, clips little more than noise.
-    return replace(row, mean_intensity=None) if case.model.framing.window and clipped > _MOST_CLIPPED else row
+    return row if case.scan or case.keeps(values[result.mask.voxels]) else replace(row, mean_intensity=None)
 
 
-def reconstruct(scan: ScanLike | Case, organs: Names = None, model: ModelLike = None) -> Scan:
-    """The picture that the named token groups draw, or all of them, in the scan's units and on its grid."""
-    case = scan if isinstance(scan, Case) else open_case(scan, model)
+def _percent_of_hosts(
+    case: Case, lesions: OrganResult, results: Mapping[Organ, OrganResult], mask: str, threshold: float | None
+) -> float:
+    hosts = case.model.description.hosts(lesions.organ)
+    if unnamed := [host for host in hosts if host not in results]:
+        results = {**results, **case.segment(unnamed, mask, threshold)[1]}
+    whole = sum(np.count_nonzero(results[host].mask.voxels) for host in hosts if host in results)
+    return float(f"{100 * np.count_nonzero(lesions.mask.voxels) / whole:.3g}")
+
+
+def reconstruct(scan: ScanLike | Case, organs: Names = None, model: ModelLike = None, without: Names = None) -> Scan:
+    """The picture that the named token groups draw, or all of them, in the scan's units and on its grid.
+
+    An organ is drawn with its lesions. ``without`` names groups to leave out: for a lesion group, the model draws its
+    organ as if it had none.
+    """
+    case = scan if isinstance(scan, Case) else open_case(scan, model, sharp=False)
     description = case.model.description
-    groups = description.groups if organs is None else description.select(organs)
+    left_out = description.select(without or [])
+    named = description.select("all" if organs is None else organs)
+    groups = [group for group in named if group not in left_out]
+    if not groups:
+        raise InputError("Every group is left out, so there is nothing to draw. Leave out fewer.")
+    case.need_lesions([*named, *left_out])
     if description.groups[0] in groups:
         case.need_background("This reconstruction")
-    return case.picture(groups)
+    return case.sharpened().picture(groups, without=left_out)

@@ -1,6 +1,6 @@
 """A scan that has been encoded once, and all that can be had from its tokens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,11 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.layers import Layer, compose, paint
+from OWTEngine.inference.fields import Field
+from OWTEngine.inference.folder import Description
+from OWTEngine.inference.layers import Layer, compose, paint, place
+from OWTEngine.inference.nesting import Nest
+from OWTEngine.inference.outlines import labels_on
 from OWTEngine.inference.model import Model, load_model, model_of
 from OWTEngine.inference.pieces import main_part
 from OWTEngine.inference.placing import placing_notes
-from OWTEngine.inference.quality import judge
+from OWTEngine.inference.quality import EDITED, judge
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import View
 from OWTEngine.organs import BACKGROUND, Organ
@@ -22,16 +26,18 @@ from OWTEngine.scans.limits import check_extent
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Box, Grid, Scan
+from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.values import stack
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
 type ScanLike = str | Path | Scan | Tokens
 type ModelLike = str | Path | Model | None
-_Fields = Mapping[Organ, tuple[Box, np.ndarray]]  # on the model's grid; a mask is where its field passes the threshold
+_Fields = Mapping[Organ, Field]  # on the model's grid; a mask is where its field passes the threshold
 
 _DECODING_NOISE = 0.08  # of the window: a reconstruction's ripples in empty space stay below this
+_WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
+_MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,50 +79,135 @@ class Case:
         body = grid.crop((grid.whole[0], *(slice(margin, size - margin) for size in grid.shape[1:])))
         return View([self.tokens.scan_grid, body], None, slack_mm=pixel_mm)
 
+    def need_lesions(self, groups: Iterable[Organ]) -> None:
+        """Refuse a lesion group that was not looked for, which would pass for one without candidates."""
+        for group in groups:
+            if group in self.model.description.lesions and not self.tokens.looked_for(group.name):
+                raise InputError(f"This case was opened without looking for {group.title}. Encode the scan again.")
+
     def layer(self, organ: Organ) -> Layer | None:
-        """One group decoded alone; None for an organ that was not found."""
-        layers = self._decode([organ])
+        """One group decoded, an organ with its lesions; None for one that was not found."""
+        layers = self.layers([organ])
         return layers[0] if layers else None
 
-    def picture(self, groups: Sequence[Organ], grid: Grid | None = None) -> Scan:
-        """The reconstruction of ``groups`` in the scan's units, on the scan's grid unless another is given."""
+    def healed(self, organ: Organ) -> Layer | None:
+        """An organ as if it had no lesions."""
+        layers = self.layers([organ], self.model.description.lesions)
+        return layers[0] if layers else None
+
+    def picture(
+        self, groups: Sequence[Organ], grid: Grid | None = None, without: Collection[Organ] = (), sharp: bool = True
+    ) -> Scan:
+        """The reconstruction of ``groups`` in the scan's units, on the scan's grid unless another is given.
+
+        An organ is drawn with its lesions, unless their group is among ``without``. Fine tokens are used if ``sharp``,
+        and never on the model's own grid.
+        """
         tokens = self.tokens
         draw = self.model.description.thresholds["draw"]
         grid = grid or tokens.scan_grid
+        groups = [group for group in groups if group not in without]
         first = None
         # The panel redraws on the model's grid at every tick, and most of that picture is background.
         if grid is tokens.grid and self.model.codec.independent and groups and not groups[0].label:
             first = self._background if self.layer(groups[0]) else None
-        return self._as_scan(compose(self._decode(groups), tokens.grid, grid, tokens.window, draw, first), grid)
+        layers = self.layers(groups, without, sharp and grid is not tokens.grid)
+        return self._as_scan(compose(layers, tokens.grid, grid, tokens.window, draw, first), grid)
 
     @cached_property
     def _background(self) -> np.ndarray:
         tokens = self.tokens
         description = self.model.description
-        layers = self._decode(description.groups[:1])
+        layers = self.layers(description.groups[:1])
         return compose(layers, tokens.grid, tokens.grid, tokens.window, description.thresholds["draw"])
+
+    def sharpened(self) -> "Case":
+        """With fine tokens for each organ and its lesions, if the scan is at hand."""
+        if self.scan is None or not self.model.codec.independent:
+            return self
+        details = self._nest.details(self.scan, self.groups)
+        return self if details == self.tokens.details else replace(self, tokens=replace(self.tokens, details=details))
+
+    def with_outline(self, organ: Organ, mask: Scan) -> "Case":
+        """The case with an organ's tokens, or a lesion group's, collected from the user's outline.
+
+        ``mask`` is nonzero within the outline, on any grid: a part of the scan's is quickest. An empty one removes the
+        group. The background, the organ's lesions and any neighbour that the outline takes voxels from follow.
+        """
+        if self.scan is None:
+            raise InputError("Tokens are collected from the scan, and this case has none. Give the scan itself.")
+        if not organ.label or organ not in self.model.description.groups:
+            raise InputError(f"The model {self.model.description.name} has no organ {organ.name!r} to outline.")
+        case = replace(self, tokens=self.model.codec.redraw(self.tokens, self.scan, organ, mask))
+        return case.sharpened() if self.tokens.details else case
 
     def mask(
         self, organs: Sequence[Organ], method: str = "direct", threshold: float | None = None, grid: Grid | None = None
     ) -> Scan:
-        """The organs' labels, on the scan's grid unless another is given."""
-        threshold = self.model.description.threshold(method, threshold)
-        return self._paint(self._fields(organs, method, threshold), threshold, grid)
+        """The organs' labels, on the scan's grid unless another is given. A lesion group's lies over its organ's."""
+        return self._segment(organs, method, threshold, grid, judged=False)[0]
 
     def segment(
         self, organs: Sequence[Organ], method: str = "direct", threshold: float | None = None, grid: Grid | None = None
     ) -> tuple[Scan, dict[Organ, OrganResult]]:
-        """The same labels as ``mask`` gives, and the result for each organ that has voxels among them."""
-        threshold = self.model.description.threshold(method, threshold)
-        fields = self._fields(organs, method, threshold)
+        """The same labels as ``mask`` gives, and the result for each group that has voxels among them.
+
+        An organ's result includes its lesions.
+        """
+        return self._segment(organs, method, threshold, grid, judged=True)
+
+    def _segment(
+        self, groups: Sequence[Organ], method: str, threshold: float | None, grid: Grid | None, judged: bool
+    ) -> tuple[Scan, dict[Organ, OrganResult]]:
+        description = self.model.description
+        self.need_lesions(groups)
+        threshold = description.threshold(method, threshold)
+        lesions = {group: description.hosts(group) for group in groups if group in description.lesions}
+        unnamed = [host for hosts in lesions.values() for host in hosts if host not in groups]
+        fields = self._fields([group for group in (*groups, *unnamed) if group not in lesions], method, threshold)
         labels = self._paint(fields, threshold, grid)
         results = {}
-        for organ, (box, field) in fields.items():
-            within = labels.grid.box_round(self.tokens.grid.crop(box))
-            if (result := OrganResult.of(organ, labels, self.view, within)) and (layer := self.layer(organ)):
-                quality, mark = judge(self.model.description, organ, layer.occupancy, field > threshold)
-                results[organ] = replace(result, quality=quality, mark=mark)
+        for organ, field in fields.items():
+            if judged and organ in groups and (result := self._result(organ, labels, field, threshold)):
+                results[organ] = result
+
+        # A lesion can be darker or brighter than what is left without it, so it has no indirect mask.
+        threshold = threshold if method == "direct" else description.thresholds["direct"]
+        for group, field in self._fields(list(lesions), "direct", threshold).items():
+            box, values = place(field.values, self.tokens.grid.crop(field.box), labels.grid)
+            within = np.isin(labels.voxels[box], [host.label for host in lesions[group]])
+            np.copyto(labels.voxels[box], group.label, where=within & (values > threshold))
+            if judged and (result := self._result(group, labels, field, threshold)):
+                results[group] = result
+        for host in fields.keys() & unnamed:
+            part = labels.voxels[labels.grid.box_round(self.tokens.grid.crop(fields[host].box))]
+            part[part == host.label] = 0
         return labels, results
+
+    def _result(self, group: Organ, labels: Scan, field: Field, threshold: float) -> OrganResult | None:
+        result = OrganResult.of(group, labels, self.view, labels.grid.box_round(self.tokens.grid.crop(field.box)))
+        if result is None or (layer := self.layer(group)) is None:
+            return None
+        if group.name in self.tokens.edited:
+            return replace(result, mark=EDITED)
+        quality, mark = judge(self.model.description, group, layer.occupancy, field.values > threshold)
+        return replace(result, quality=quality, mark=mark)
+
+    def values(self, result: OrganResult) -> np.ndarray:
+        """The scan's values on a result's grid. Without the scan, the reconstruction's."""
+        grid = result.mask.grid
+        if self.scan:
+            return Field(*place(self.scan.voxels, self.scan.grid, grid)).on(grid.whole)
+        return self.picture(self.groups if self.model.codec.independent else [result.organ], grid).voxels
+
+    def keeps(self, values: np.ndarray) -> bool:
+        """Whether some of ``values``' numbers have a true mean: a reconstruction has none beyond its window."""
+        # A window that follows the scan's percentiles, as for MR, clips little more than noise.
+        if self.scan or not self.model.framing.window:
+            return True
+        low, high = self.tokens.window
+        unit = (values - np.float32(low)) / (high - low)
+        return bool(np.mean(np.minimum(unit, 1 - unit) < _WINDOW_END) <= _MOST_CLIPPED)
 
     def result(self, organ: Organ, grid: Grid | None = None) -> OrganResult | None:
         """Of one organ's direct mask, on the scan's grid unless another is given; None if it was not found."""
@@ -130,7 +221,7 @@ class Case:
         for organ in organs:
             if organ.label and (layer := self.outline(organ) if usual else self.layer(organ)):
                 field = layer.occupancy if method == "direct" else self._missing(organ, layer)
-                fields[organ] = layer.box, field if usual else self._without_islands(field, organ, threshold)
+                fields[organ] = Field(layer.box, field if usual else self._without_islands(field, organ, threshold))
         return fields
 
     def _paint(self, fields: _Fields, threshold: float, grid: Grid | None) -> Scan:
@@ -150,6 +241,8 @@ class Case:
         return {}
 
     def _without_islands(self, field: np.ndarray, organ: Organ, threshold: float) -> np.ndarray:
+        if organ in self.model.description.lesions or organ.name in self.tokens.edited:
+            return field
         inside = field > threshold
         return field * (main_part(inside, self.tokens.grid.spacing, organ.single) == inside)
 
@@ -160,12 +253,20 @@ class Case:
         tokens = self.tokens
         low, high = tokens.window
         grid = tokens.grid.crop(layer.box)
-        others = self.picture([group for group in self.model.description.groups if group != organ], grid)
+        description = self.model.description
+        others = self.picture([description.groups[0], *description.organs], grid, without=[organ], sharp=False)
         return resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
 
-    def _decode(self, groups: Sequence[Organ]) -> list[Layer]:
+    def layers(self, groups: Sequence[Organ], without: Collection[Organ] = (), sharp: bool = False) -> list[Layer]:
+        """What ``picture`` composes."""
+        if self.model.codec.independent:
+            return self._nest.layers(groups, without, sharp)
         kept = {group.name: self.tokens.groups[group.name] for group in groups if group.name in self.tokens.groups}
         return self.model.codec.decode(kept) if kept else []
+
+    @cached_property
+    def _nest(self) -> Nest:
+        return Nest(self.model, self.tokens)
 
     def _as_scan(self, voxels: np.ndarray, grid: Grid) -> Scan:
         return Scan(voxels, grid.affine, self.model.description.modality, self.tokens.sources)
@@ -177,19 +278,29 @@ def open_case(
     series: str | None = None,
     frame: int | None = None,
     background: bool = True,
+    lesions: bool | Callable[[Description], bool] = True,
+    sharp: bool = True,
+    labels: Scan | None = None,
 ) -> Case:
     """Encode a scan, or open a token file. Without ``model``, the bundled one for the scan's modality is used.
 
-    ``background=False`` saves time where only direct masks and organs' pictures are wanted.
+    ``labels`` is a label map on the scan's grid, in the model's label values, whose outlines replace the model's.
+    Organs that it lacks are absent. If it has no lesions, the model looks for them within its organs.
+
+    Three things can be left out to save time: the ``background`` group, which direct masks do not need; the search for
+    ``lesions``, which then stay in their organ's group (a function decides this once the model is known); and the fine tokens that make pictures ``sharp``. Without the
+    background there are no fine tokens either.
     """
     if isinstance(source, str | Path) and is_token_file(source):
         source = load_tokens(source)
     if isinstance(source, Tokens):
+        if labels:
+            raise InputError("Tokens are collected from the scan, so a mask cannot change a token file. Give the scan.")
         return Case(model_of(source, model), source)
     named = None if model is None else load_model(model)
     if not isinstance(source, Scan):
         with ThreadPoolExecutor(1) as loader:  # if this fails, it fails again when the model is used
-            loader.submit((named or load_model("ct")).codec.warm_up)
+            loader.submit((named or load_model("ct")).codec.warm_up, lesions is True)
             source = read_scan(source, series, frame)
     elif source.voxels.dtype.kind == "f" and not np.isfinite(source.voxels.sum(dtype=float)):
         source = replace(source, voxels=stack(source.voxels, source.voxels.shape))  # as in a file
@@ -202,4 +313,6 @@ def open_case(
             f"The model {description.name} is for {description.modality}, but this scan reads as {modality}. "
             f"Choose a model for {modality}."
         )
-    return Case(loaded, loaded.codec.tokenize(source, background), source)
+    lesions = lesions(description) if callable(lesions) else lesions
+    case = Case(loaded, loaded.codec.tokenize(source, background, lesions, labels and labels_on(source, labels)), source)
+    return case.sharpened() if sharp and background else case

@@ -14,6 +14,8 @@ from OWTEngine.scans.scan import Box, bounding_box, holds
 OUT_OF_VIEW = "out of view"
 NOTHING_THERE = "nothing there"
 TOO_DOUBTFUL = "too doubtful to draw"
+NO_CANDIDATES = "no candidates"  # this and the next are for lesions
+NO_HOST = "its organ was not found"
 
 _MARGIN = (1, 3, 3)  # of a frame, in cells
 _EDGE = (0, 2, 2)  # cells from the grid's edge within which an organ runs out of the scan

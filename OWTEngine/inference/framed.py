@@ -1,21 +1,25 @@
-"""Run a compact model: collect each found group's tokens in its frame, and decode groups one by one."""
+"""Run a compact model: give each found group its tokens, and decode groups one by one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from OWTEngine.inference.attention import Attention
+from OWTEngine.inference.collecting import Collector, batches
+from OWTEngine.inference.fields import Field, shape_of, union
+from OWTEngine.inference.finding import NO_CANDIDATES, NO_HOST
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
-from OWTEngine.inference.placing import place
+from OWTEngine.inference.outlines import MARGIN, NOT_OUTLINED, TOO_SMALL, share_of, shares_of, whole_cells, widened_hosts
+from OWTEngine.inference.placing import Placing, place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
-from OWTEngine.scans.scan import Box, Scan
+from OWTEngine.scans.resample import SHARP, resample
+from OWTEngine.scans.scan import Box, Grid, Scan
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
-_BATCH_PIXELS = 2**18
-_PRECISION = 0.016  # tokens are rounded so that pixels move by less than a third of this, RMS
+_SURE = 0.9  # a neighbour gives way to an outline if both have this share of a pixel
 
 
 class FramedCodec:
@@ -26,63 +30,137 @@ class FramedCodec:
         self._graphs = Graphs(description)
         self._layers: WeakKeyDictionary[TokenGroup, Layer] = WeakKeyDictionary()
 
-    def warm_up(self) -> None:
+    def warm_up(self, lesions: bool = True) -> None:
         for file in self._description.graphs:
-            self._graphs.load(file.removesuffix(".onnx"))
+            if lesions or file != "lesions.onnx":
+                self._graphs.load(file.removesuffix(".onnx"))
 
-    def tokenize(self, scan: Scan, background: bool) -> Tokens:
-        placing = place(scan, self._description, self._graphs)
-        findings = placing.findings
-        attention = findings.attention
-        names = self._names(placing.pose.swaps_sides)
-        groups = {}
-        if background:
-            whole = tuple(slice(0, size) for size in attention.cells.shape[1:])
-            rest = np.ones([side.stop for side in _finer(whole, attention.fineness)], np.float32)
-            for one in findings.found.values():
-                rest[_finer(one.box, attention.fineness)] -= one.share
-            groups[BACKGROUND] = self._collect(attention, self._description.groups[0], whole, rest)
-        for organ, one in findings.found.items():
-            groups[names[organ]] = self._collect(attention, organ, one.box, one.share)
-        reasons = {names[organ]: reason for organ, reason in findings.reasons().items()}
-        return Tokens(groups, placing.grid, scan.grid, placing.window, self._description.hash, scan.sources, reasons)
+    def tokenize(self, scan: Scan, background: bool, lesions: bool = False, labels: Scan | None = None) -> Tokens:
+        description = self._description
+        placing = place(scan, description, self._graphs)
+        shares, reasons = shares_of(labels, description, placing.grid) if labels else self._found(placing)
+        edited = {*shares, *reasons} if labels else set()
+        outlined = {group: shares.pop(group, None) for group in description.lesions if group in edited}
+        collector = self._collector(placing.grid, placing.findings.attention.image.__getitem__)
+        groups = {description.groups[0]: collector.background(shares)} if background else {}
+        groups |= collector.parted(shares, outlined) if lesions else collector.organs(shares)
+        return Tokens(
+            self._named(groups),
+            placing.grid,
+            scan.grid,
+            placing.window,
+            description.hash,
+            scan.sources,
+            self._named((self._lesion_reasons(groups) if lesions else {}) | reasons),
+            frozenset(group.name for group in edited),
+        )
+
+    def redraw(self, tokens: Tokens, scan: Scan, group: Organ, mask: Scan) -> Tokens:
+        description = self._description
+        groups = {one: tokens.groups[one.name] for one in description.groups if one.name in tokens.groups}
+        before = {one: self._field(groups[one]) for one in description.organs if one in groups}
+        outline = share_of(mask, tokens.grid, scan.grid)
+        changed = self._changes(before, group, outline, tokens.grid)
+        shares = {organ: share for organ, share in (before | changed).items() if share}
+
+        # A lesion group is collected again with all of its hosts.
+        nested = [one for one in description.lesions if one == group or changed.keys() & set(description.hosts(one))]
+        nested = [one for one in nested if one == group or tokens.looked_for(one.name)]
+        again = {*changed, *(host for one in nested for host in description.hosts(one))}
+        outlined: dict[Organ, Field | None] = dict.fromkeys(set(description.lesions) - set(nested))
+        for one in nested:
+            if one == group:
+                outlined[one] = outline
+            elif one.name in tokens.edited:
+                outlined[one] = self._within(groups.get(one), [shares.get(host) for host in description.hosts(one)])
+
+        def pixels(box: Box) -> np.ndarray:
+            return np.clip(resample(scan, tokens.grid.crop(box), SHARP, tokens.window), 0, 1, order="C")
+
+        collector = self._collector(tokens.grid, pixels)
+        groups = {one: own for one, own in groups.items() if one not in again and one not in nested}
+        groups |= collector.parted({organ: share for organ, share in shares.items() if organ in again}, outlined)
+        boxes = [share.box for organ in changed for share in (before.get(organ), changed[organ]) if share]
+        if BACKGROUND in tokens.groups and boxes:
+            groups[description.groups[0]] = collector.background_again(tokens.groups[BACKGROUND], shares, union(boxes)[0])
+
+        reasons = dict.fromkeys(changed, NOT_OUTLINED)
+        reasons |= {one: reason for one, reason in self._lesion_reasons(groups).items() if one in nested}
+        reasons[group] = TOO_SMALL if mask.voxels.any() else NOT_OUTLINED
+        named = self._named(groups)
+        return replace(
+            tokens,
+            groups=named,
+            reasons={name: why for name, why in {**tokens.reasons, **self._named(reasons)}.items() if name not in named},
+            edited=tokens.edited | {group.name},
+            details={own: detail for own, detail in tokens.details.items() if own in named.values()},
+        )
 
     def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
         return [self._layer(group) for group in groups.values()]
 
-    def _names(self, swap_sides: bool) -> dict[Organ, str]:
-        """The name under which each organ is delivered."""
-        own = {organ.name for organ in self._description.organs}
-        pairs = [sides for sides in PAIRS.values() if swap_sides and own.issuperset(sides)]
-        other = {side: sides[1 - n] for sides in pairs for n, side in enumerate(sides)}
-        return {organ: other.get(organ.name, organ.name) for organ in self._description.organs}
+    def _found(self, placing: Placing) -> tuple[dict[Organ, Field], dict[Organ, str]]:
+        """Each found organ's share of the pixels, and why the others have none, as they are delivered."""
+        findings = placing.findings
+        times = 2 // findings.attention.fineness
+        sides = self._sides(placing.pose.swaps_sides)
+        shares = {}
+        for organ, one in findings.found.items():
+            box = (one.box[0], *(slice(2 * side.start, 2 * side.stop) for side in one.box[1:]))
+            share = one.share if times == 1 else one.share.repeat(times, 2).repeat(times, 1)
+            shares[sides.get(organ, organ)] = Field(box, share)
+        return shares, {sides.get(organ, organ): reason for organ, reason in findings.reasons().items()}
 
-    def _collect(self, attention: Attention, group: Organ, cells: Box, share: np.ndarray) -> TokenGroup:
-        frame = _finer(cells, 2)
-        pixels = attention.image[frame]
-        lattice = np.empty(self._description.options["lattices"][group.label], np.float32)
-        parts = [
-            self._graphs.run("collector", image=pixels[run], share=share[run], lattice=lattice)[0]
-            for run in _batches(pixels.shape)
-        ]
-        return TokenGroup.quantize(frame, np.concatenate(parts), _PRECISION / pixels[0].size ** 0.5)
+    def _sides(self, swapped: bool) -> dict[Organ, Organ]:
+        """The organs that are delivered as the other of their pair."""
+        own = {organ.name: organ for organ in self._description.organs}
+        pairs = [sides for sides in PAIRS.values() if swapped and own.keys() >= set(sides)]
+        return {own[side]: own[sides[1 - n]] for sides in pairs for n, side in enumerate(sides)}
+
+    def _changes(
+        self, shares: Mapping[Organ, Field], group: Organ, outline: Field | None, grid: Grid
+    ) -> dict[Organ, Field | None]:
+        """The organs' shares that an outline changes: its own or its hosts', and those of neighbours that give way."""
+        changed: dict[Organ, Field | None] = {}
+        if group not in self._description.lesions:
+            changed[group] = outline
+        elif outline:
+            changed |= widened_hosts(outline, self._description.hosts(group), shares, grid)
+        own = self._description.hosts(group) if group in self._description.lesions else (group,)
+        for organ, (box, share) in shares.items():
+            if outline and organ not in own and np.any(np.minimum(share, taken := outline.on(box)) > _SURE):
+                changed[organ] = Field(box, np.minimum(share, 1 - taken)).framed(MARGIN, whole_cells(grid))
+        return changed
+
+    def _within(self, lesions: TokenGroup | None, hosts: list[Field | None]) -> Field | None:
+        if lesions is None:
+            return None
+        box, share = self._field(lesions)
+        return Field(box, share * (sum(host.on(box) for host in hosts if host) > 0.5))
+
+    def _lesion_reasons(self, groups: Mapping[Organ, TokenGroup]) -> dict[Organ, str]:
+        """Why lesion groups that were looked for have no tokens."""
+        description = self._description
+        absent = (group for group in description.lesions if group not in groups)
+        return {one: NO_CANDIDATES if groups.keys() & set(description.hosts(one)) else NO_HOST for one in absent}
+
+    def _named[T](self, entries: Mapping[Organ, T]) -> dict[str, T]:
+        """In the model's order."""
+        return {group.name: entries[group] for group in self._description.groups if group in entries}
+
+    def _collector(self, grid: Grid, pixels: Callable[[Box], np.ndarray]) -> Collector:
+        return Collector(self._description, self._graphs, self._layer, pixels, whole_cells(grid))
+
+    def _field(self, group: TokenGroup) -> Field:
+        return Field(group.box, self._layer(group).occupancy)
 
     def _layer(self, group: TokenGroup) -> Layer:
         if group not in self._layers:
-            shape = tuple(side.stop - side.start for side in group.box)
+            shape = shape_of(group.box)
             half = np.empty((shape[1] // 2, shape[2] // 2), np.float32)
             values = group.values
             occupancy, texture = np.empty((2, *shape), np.float32)
-            for run in _batches(shape):
+            for run in batches(shape):
                 occupancy[run], texture[run] = self._graphs.run("decoder", tokens=values[run], half=half)
             self._layers[group] = Layer(group.box, occupancy, texture)
         return self._layers[group]
-
-
-def _finer(cells: Box, times: int) -> Box:
-    return (cells[0], *(slice(times * side.start, times * side.stop) for side in cells[1:]))
-
-
-def _batches(shape: tuple[int, ...]) -> list[slice]:
-    step = max(_BATCH_PIXELS // (shape[1] * shape[2]), 1)
-    return [slice(start, start + step) for start in range(0, shape[0], step)]

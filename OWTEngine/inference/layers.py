@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from OWTEngine.inference.fields import overlap
+from OWTEngine.inference.fields import union as union
 from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
+from OWTEngine.tokens.detail import Detail
 
 _SLAB_VOXELS = 2**21  # pictures are composed in slabs of this size, so that a whole-body scan fits in memory
 
@@ -18,6 +21,7 @@ class Layer:
     box: Box
     occupancy: np.ndarray
     texture: np.ndarray
+    details: tuple[tuple[Grid, Detail], ...] = ()  # fine tokens that add to the texture, each with the scan's grid
 
 
 def place(values: np.ndarray, own: Grid, target: Grid, kernel: Kernel = LINEAR) -> tuple[Box, np.ndarray]:
@@ -50,31 +54,46 @@ def compose(
     blank = np.int16(round(low)) if whole else np.float32(low)
     picture = np.full(target.shape, blank) if first is None else first.copy()
     boxes = [target.box_round(grid.crop(layer.box)) for layer in layers[first is not None :]]
-    for part in _slabs([box for box in boxes if picture[box].size]):
-        slab = target.crop(part)
-        total, best, drawn = np.zeros((3, *slab.shape), np.float32)
-        for layer in layers:
-            own = grid.crop(layer.box)
-            box, occupancy = place(layer.occupancy, own, slab)
-            if occupancy.size:
-                np.copyto(drawn[box], place(layer.texture, own, slab, SHARP)[1], where=occupancy > best[box])
-                np.maximum(best[box], occupancy, out=best[box])
-                total[box] += occupancy
-        np.clip(drawn, 0, 1, out=drawn)
-        drawn *= total > draw
+    for part in slabs([box for box in boxes if picture[box].size]):
+        drawn = unit_picture(layers, grid, target.crop(part), draw)
         drawn *= high - low
         drawn += low
         picture[part] = np.rint(drawn, out=drawn) if whole else drawn
     return picture
 
 
-def union(boxes: Sequence[Box]) -> Box:
-    return tuple(
-        slice(min(side.start for side in sides), max(side.stop for side in sides)) for sides in zip(*boxes, strict=True)
-    )
+def unit_picture(layers: Sequence[Layer], grid: Grid, target: Grid, draw: float) -> np.ndarray:
+    """What ``compose`` draws, from 0 to 1, on a ``target`` that is small enough to do at once."""
+    total, best, drawn = np.zeros((3, *target.shape), np.float32)
+    for layer in layers:
+        box, occupancy, texture = lay(layer, grid, target)
+        if occupancy.size:
+            np.copyto(drawn[box], texture, where=occupancy > best[box])
+            np.maximum(best[box], occupancy, out=best[box])
+            total[box] += occupancy
+    drawn *= total > draw
+    return drawn
 
 
-def _slabs(boxes: Sequence[Box]) -> list[Box]:
+def lay(layer: Layer, grid: Grid, target: Grid) -> tuple[Box, np.ndarray, np.ndarray]:
+    """The part of ``target`` that a layer covers, with its occupancy there, and its texture with any detail."""
+    own = grid.crop(layer.box)
+    box, occupancy = place(layer.occupancy, own, target)
+    texture = place(layer.texture, own, target, SHARP)[1].clip(0, 1)
+    for scan_grid, detail in layer.details if texture.size else ():
+        _add_detail(texture, target.crop(box), detail, scan_grid)
+    return box, occupancy, texture.clip(0, 1, out=texture) if layer.details else texture
+
+
+def _add_detail(texture: np.ndarray, target: Grid, detail: Detail, scan_grid: Grid) -> None:
+    own = scan_grid.crop(detail.box)
+    needed = own.box_round(target)[0]
+    run = slice(max(needed.start - 1, 0), min(needed.stop + 1, own.shape[0]))
+    box, values = place(detail.restore(run), own.crop((run, *own.whole[1:])), target)
+    texture[box] += values
+
+
+def slabs(boxes: Sequence[Box]) -> list[Box]:
     """The box round all of them, in runs of slices."""
     if not boxes:
         return []
@@ -93,19 +112,10 @@ def paint(fields: Mapping[int, tuple[Box, np.ndarray]], grid: Grid, target: Grid
         box, values = place(field[tight], grid.crop(own).crop(tight), target)
         inside = values > threshold
         for other, rival in painted:
-            if common := _overlap(box, other):
+            if common := overlap(box, other):
                 inside[common[0]] &= values[common[0]] > rival[common[1]]
         np.copyto(mask[box], label, where=inside)
         painted.append((box, values))
     return mask
 
 
-def _overlap(one: Box, other: Box) -> tuple[Box, ...] | None:
-    """The common part, as an index into each box."""
-    ends = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True)]
-    if any(start >= stop for start, stop in ends):
-        return None
-    return tuple(
-        tuple(slice(start - side.start, stop - side.start) for (start, stop), side in zip(ends, box, strict=True))
-        for box in (one, other)
-    )

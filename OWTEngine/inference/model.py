@@ -9,6 +9,7 @@ from typing import Protocol
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description, describe, find_by_hash
 from OWTEngine.inference.layers import Layer
+from OWTEngine.organs import Organ
 from OWTEngine.scans.body import Framing
 from OWTEngine.scans.scan import Scan
 from OWTEngine.tokens.groups import TokenGroup, Tokens
@@ -21,11 +22,17 @@ class Codec(Protocol):
 
     independent: bool  # each group is decoded alone and once, whichever others are kept
 
-    def warm_up(self) -> None:
+    def warm_up(self, lesions: bool = True) -> None:
         """Load the graphs, so that this can overlap with reading a scan."""
 
-    def tokenize(self, scan: Scan, background: bool) -> Tokens:
-        """The groups that a scan shows. Without ``background``, that group may be left out."""
+    def tokenize(self, scan: Scan, background: bool, lesions: bool = False, labels: Scan | None = None) -> Tokens:
+        """The groups that a scan shows, or that ``labels`` outline on its grid.
+
+        Without ``background``, that group may be left out. Without ``lesions``, they stay in their organs' groups.
+        """
+
+    def redraw(self, tokens: Tokens, scan: Scan, group: Organ, mask: Scan) -> Tokens:
+        """The scan's tokens, with one group collected from the user's outline."""
 
     def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
         """What these groups draw together. For one group this is one layer, whose occupancy gives the direct mask."""

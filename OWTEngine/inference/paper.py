@@ -5,11 +5,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.slabs import join_slabs, split_slabs
-from OWTEngine.organs import BACKGROUND
+from OWTEngine.organs import BACKGROUND, Organ
 from OWTEngine.scans.body import Framing, prepare
 from OWTEngine.scans.scan import Scan
 from OWTEngine.tokens.groups import TokenGroup, Tokens
@@ -25,13 +26,23 @@ class PaperCodec:
         self._graphs = Graphs(description)
         self._alone: WeakKeyDictionary[TokenGroup, Layer] = WeakKeyDictionary()
 
-    def warm_up(self) -> None:
+    def warm_up(self, lesions: bool = True) -> None:
         for name in ("encoder", "decoder"):
             self._graphs.load(name)
 
-    def tokenize(self, scan: Scan, background: bool) -> Tokens:
+    def tokenize(self, scan: Scan, background: bool, lesions: bool = False, labels: Scan | None = None) -> Tokens:
+        if labels:
+            raise self._no_outlines()
         image, window = prepare(scan, Framing(**self._description.framing))
         return Tokens(self.encode(image.voxels), image.grid, scan.grid, window, self._description.hash, scan.sources)
+
+    def redraw(self, tokens: Tokens, scan: Scan, group: Organ, mask: Scan) -> Tokens:
+        raise self._no_outlines()
+
+    def _no_outlines(self) -> InputError:
+        return InputError(
+            f"The model {self._description.name} has the paper's collector, which takes no outline. Use a compact model."
+        )
 
     def encode(self, image: np.ndarray) -> dict[str, TokenGroup]:
         """The groups found in a prepared image."""

@@ -7,6 +7,7 @@ from OWTEngine.organs import Organ
 
 GOOD = 0.9  # the least quality for each mark
 FAIR = 0.8
+EDITED = "edited"  # the mark of an outline that is the user's
 
 
 def doubt(occupancy: np.ndarray, inside: np.ndarray) -> float:

@@ -38,7 +38,7 @@ class View:
 
     def cuts(self, mask: Scan) -> dict[str, np.ndarray]:
         """The patient's sides at which a boolean mask runs out of the view, each with the RAS centre of the cut."""
-        points = mask.grid.to_ras(_row_ends(mask.voxels))
+        points = mask.grid.to_ras(row_ends(mask.voxels))
         sides: dict[str, list[np.ndarray]] = {}
         for side, touching in (*self._at_bounds(points), *(self._hulls.touches(points) if self._hulls else ())):
             if len(touching):
@@ -127,7 +127,7 @@ class _Hulls:
 
     def _reach(self, number: int) -> np.ndarray:
         if number not in self._reaches:
-            outline = _row_ends(self._shows(self._voxels[number]))
+            outline = row_ends(self._shows(self._voxels[number]))
             self._reaches[number] = self._project(outline).max(0, initial=-np.inf)
         return self._reaches[number]
 
@@ -135,7 +135,7 @@ class _Hulls:
         return (pixels * self._grid.spacing[1:]).astype(np.float32) @ _DIRECTIONS
 
 
-def _row_ends(inside: np.ndarray) -> np.ndarray:
+def row_ends(inside: np.ndarray) -> np.ndarray:
     """The indices of the first and last true element of each row: few points, yet they hold the corners of the hull."""
     filled = inside.any(-1)
     rows = inside[filled]

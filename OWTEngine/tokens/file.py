@@ -1,9 +1,9 @@
-"""The ``.owt`` file: gzip round one line of JSON, followed by each group's values as little-endian int16."""
+"""The ``.owt`` file: gzip round one line of JSON, then each group's values and the fine tokens."""
 
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -11,6 +11,7 @@ from isal import igzip, isal_zlib
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
 from OWTEngine.scans.scan import Grid
+from OWTEngine.tokens.detail import PATCH, Detail, lattice_of
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 VERSION = 2
@@ -29,6 +30,7 @@ def check_token_path(path: str | Path) -> None:
 
 def save_tokens(tokens: Tokens, path: str | Path) -> None:
     check_token_path(path)
+    details = {name: tokens.details[group] for name, group in tokens.groups.items() if group in tokens.details}
     header = {
         "format": "owt",
         "version": VERSION,
@@ -37,6 +39,11 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
         "grid": _describe(tokens.grid),
         "scan_grid": _describe(tokens.scan_grid),
         "reasons": dict(tokens.reasons),
+        "edited": sorted(tokens.edited),
+        "details": [
+            {"name": name, "frame": [(s.start, s.stop) for s in detail.box], "step": detail.step}
+            for name, detail in details.items()
+        ],
         "groups": [
             {"name": name, "frame": [(s.start, s.stop) for s in g.box], "shape": g.levels.shape, "step": g.step}
             for name, g in tokens.groups.items()
@@ -47,6 +54,9 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
         file.write(json.dumps(header).encode() + b"\n")
         for group in tokens.groups.values():
             file.write(group.levels.astype("<i2").tobytes())
+        for detail in details.values():
+            file.write(detail.places.tobytes())
+            file.write(detail.levels.T.astype("<i2").tobytes())  # by frequency, since the highest are mostly zero
 
 
 def load_tokens(path: str | Path) -> Tokens:
@@ -62,16 +72,26 @@ def load_tokens(path: str | Path) -> Tokens:
                 box = tuple(slice(start, stop) for start, stop in entry["frame"])
                 _count(grid.crop(box).shape)
                 groups[entry["name"]] = TokenGroup(box, levels, entry["step"])
+            scan_grid = _grid(header["scan_grid"])
+            details = {groups[entry["name"]]: _read_detail(file, entry) for entry in header.get("details", ())}
             file.read(1)  # reaching the end verifies the checksum
             low, high = header["window"]
             reasons = dict(header["reasons"]) if header["version"] > 1 else {}
-            return Tokens(
-                groups, grid, _grid(header["scan_grid"]), (low, high), header["model"], (Path(path),), reasons
-            )
+            edited = frozenset(header.get("edited", ()))
+            return Tokens(groups, grid, scan_grid, (low, high), header["model"], (Path(path),), reasons, edited, details)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{path} is damaged or is not a token file. Encode the scan again.") from error
+
+
+def _read_detail(file: BinaryIO, entry: dict[str, Any]) -> Detail:
+    box = tuple(slice(start, stop) for start, stop in entry["frame"])
+    lattice = lattice_of(box)
+    places = np.frombuffer(file.read(_count(lattice)), np.uint8).reshape(lattice) > 0
+    count = np.count_nonzero(places)
+    levels = np.frombuffer(file.read(2 * PATCH**2 * count), "<i2").reshape(PATCH**2, count)
+    return Detail(box, places, levels.T, entry["step"])
 
 
 def _describe(grid: Grid) -> dict[str, Any]:

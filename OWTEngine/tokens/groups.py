@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.scans.scan import Box, Grid
+from OWTEngine.tokens.detail import Detail
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,3 +40,9 @@ class Tokens:
     model: str  # content hash
     sources: tuple[Path, ...] = ()  # the files that this came from; not stored
     reasons: Mapping[str, str] = field(default_factory=dict)  # why an organ has no group, where the model can tell
+    edited: frozenset[str] = frozenset()  # the groups whose outline, or absence, is the user's
+    details: Mapping[TokenGroup, Detail] = field(default_factory=dict)  # fine tokens, each of the group that it adds to
+
+    def looked_for(self, name: str) -> bool:
+        """Whether lesions of this group were sought. If so, and it has no tokens, none were found."""
+        return name in self.groups or name in self.reasons

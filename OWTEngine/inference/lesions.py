@@ -1,0 +1,82 @@
+"""Each lesion of a lesion group by itself, with the numbers that a report gives."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cc3d
+import numpy as np
+
+from OWTEngine.inference.case import Case
+from OWTEngine.inference.fields import Field
+from OWTEngine.inference.result import OrganResult
+from OWTEngine.inference.view import row_ends
+from OWTEngine.scans.scan import Grid, Scan
+
+_ANGLES = np.radians(np.arange(0, 180, 2))  # a diameter between two of them is under 0.02% longer
+_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    result: OrganResult  # of this lesion alone; its organ is the lesion group
+    diameter_mm: float  # the longest within an axial slice
+    mean_intensity: float | None  # None where tokens have not kept values that high or low
+
+    def row(self) -> dict[str, Any]:
+        """As ``segment --json`` lists it."""
+        return {
+            "group": self.result.organ.name,
+            "volume_ml": self.result.volume_ml,
+            "diameter_mm": self.diameter_mm,
+            "mean_intensity": self.mean_intensity,
+            "centre_ras": self.result.centre_ras,
+            "cut_off": tuple(self.result.cuts),
+        }
+
+
+def lesions_of(case: Case, grid: Grid | None = None) -> list[Lesion]:
+    """The candidates of all the model's lesion groups, largest first, on the scan's grid unless another is given."""
+    results = case.segment(case.model.description.lesions, grid=grid)[1].values()
+    return largest_first([lesion for result in results for lesion in case_lesions(case, result)])
+
+
+def case_lesions(case: Case, result: OrganResult) -> list[Lesion]:
+    """Those in one of the case's results, with the intensities of its scan, or else of its tokens."""
+    values = case.values(result)
+    lesions = []
+    for lesion in lesions_in(result, values):
+        own = Field(result.box, values).on(lesion.result.box)[lesion.result.mask.voxels]
+        lesions.append(lesion if case.keeps(own) else replace(lesion, mean_intensity=None))
+    return lesions
+
+
+def lesions_in(result: OrganResult, values: np.ndarray) -> list[Lesion]:
+    """The connected pieces of a mask, whoever drew it, largest first. ``values`` are the scan's, in its box."""
+    pieces = cc3d.connected_components(np.ascontiguousarray(result.mask.voxels), connectivity=26, binary_image=True)
+    lesions = []
+    for number, tight in enumerate(cc3d.statistics(pieces)["bounding_boxes"][1:], 1):
+        tight = tuple(slice(int(side.start), int(side.stop)) for side in tight)
+        inside = pieces[tight] == number
+        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(result.box, tight, strict=True))
+        mask = Scan(inside, result.mask.grid.crop(tight).affine)
+        mean = float(f"{values[tight][inside].mean(dtype=float):.4g}")
+        lesions.append(Lesion(replace(result, box=box, mask=mask), axial_diameter_mm(mask), mean))
+    return largest_first(lesions)
+
+
+def largest_first(lesions: list[Lesion]) -> list[Lesion]:
+    return sorted(lesions, key=lambda lesion: -np.count_nonzero(lesion.result.mask.voxels))
+
+
+def axial_diameter_mm(mask: Scan) -> float:
+    """The longest distance across a mask within one of those slices that are nearest to axial.
+
+    It is that between two pixels' centres, plus half a pixel: each lies, on average, a quarter within the outline.
+    """
+    steps = mask.grid.steps
+    upright = int(np.abs(steps[:, 2] / mask.grid.spacing).argmax())
+    in_plane = np.delete(steps, upright, 0)
+    along = np.linalg.cholesky(in_plane @ in_plane.T) @ _DIRECTIONS  # millimetres for a step, in each direction
+    planes = (plane for plane in np.moveaxis(mask.voxels, upright, 0) if plane.any())
+    longest = max(np.ptp(row_ends(plane) @ along, axis=0).max() for plane in planes)
+    return round(float(longest + np.linalg.norm(in_plane, axis=1).mean() / 2), 1)
