@@ -31,6 +31,7 @@ class Output:
     whole: np.ndarray | None = None
     alone: Callable[[Sequence[Organ]], np.ndarray] | None = None  # the picture of these groups
     measurements: Sequence[Measurement] = ()
+    lesions: Mapping[str, np.ndarray] = field(default_factory=dict)  # as ``masks``, whose organs include these
 
 
 class Runner:
@@ -89,7 +90,8 @@ def _volume(model: Model, scan: Scan) -> Output:
         return np.where(voxels > (np.rint(low) if voxels.dtype.kind == "i" else low), voxels, np.float32(-np.inf))
 
     masks = {"direct": direct.mask.voxels, "indirect": indirect.mask.voxels}
-    return Output(masks, api.reconstruct(case).voxels[None], alone, direct.measurements)
+    lesions = {"direct": case.mask(model.description.lesions).voxels} if model.description.lesions else {}
+    return Output(masks, api.reconstruct(case).voxels[None], alone, direct.measurements, lesions)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -99,7 +101,7 @@ class _ColourCase(Case):
     image: np.ndarray
 
     def drawn(self, groups: Sequence[Organ]) -> np.ndarray:
-        layers = self._decode(groups)
+        layers = self.layers(groups)
         return layers[0].texture if layers else np.zeros_like(self.image)
 
     def layer(self, organ: Organ) -> Layer | None:

@@ -19,7 +19,7 @@ from OWTEngine.evaluation.score import Row, Scorer
 from OWTEngine.evaluation.strip import Strip, fullest_slice
 from OWTEngine.evaluation.subject import open_subject
 from OWTEngine.evaluation.summary import summarise
-from OWTEngine.evaluation.targets import assumed_numbering, find_targets
+from OWTEngine.evaluation.targets import assumed_numbering, find_targets, lesion_targets
 from OWTEngine.inference.folder import Description, describe
 from OWTEngine.scans.body import Window
 
@@ -64,7 +64,11 @@ def evaluate(
     rows: dict[str, list[Row]] = {name: [] for name in runners}
     pictures: dict[tuple[str, str], bytes] = {}
     for case in tqdm(cases, "Evaluating", unit="case", disable=None):
-        targets = {name: find_targets(model.organs, case.organs or {}) for name, model in descriptions.items()}
+        named = case.organs or {}
+        targets = {
+            name: find_targets(model.organs, named) + lesion_targets(model, named)
+            for name, model in descriptions.items()
+        }
         scored = {tuple(target.values) for own in targets.values() for target in own if target.counted}
         framings = [runner.framing for runner in runners.values()]
         subject = open_subject(case, sorted(set().union(*scored)), framings, modality, window)

@@ -40,7 +40,7 @@ class Scorer:
         truth = subject.labels.mask(target.values)
         size = int(np.count_nonzero(truth))
         row: Row = {"counted": target.counted, "labelled": bool(size)}
-        for method, mask in output.masks.items():
+        for method, mask in (output.lesions if target.nested else output.masks).items():
             found = np.isin(mask, labels)
             prefix = "" if method == "direct" else f"{method}_"
             if size:
@@ -48,7 +48,7 @@ class Scorer:
                 row[f"{prefix}surface_dice"] = surface_dice(found, truth, subject.grid.spacing, self._tolerance)
             if method == "direct":
                 row |= self._volumes(int(np.count_nonzero(found)), size)
-                if size and target.counted:
+                if size and (target.counted or target.nested):
                     strip.add_masks(target, found, truth)
         if measured := [one for one in output.measurements if one.label in labels]:
             worst = min(measured, key=lambda one: math.inf if one.quality is None else one.quality)

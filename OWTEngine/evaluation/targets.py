@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from OWTEngine.datasets.names import Numbering, key, match, parts, tidy, whole_of
+from OWTEngine.datasets.names import Numbering, key, match, match_lesions, parts, tidy, whole_of
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import ORGANS, Organ
@@ -19,6 +19,7 @@ class Target:
     organs: tuple[Organ, ...]  # the model's
     values: list[int]  # the data set's
     counted: bool  # in the means; not so for two sides together where each is also scored alone
+    nested: bool = False  # a lesion group, which is scored beside its organs and not counted
 
 
 def find_targets(organs: Sequence[Organ], named: Numbering) -> list[Target]:
@@ -39,6 +40,13 @@ def find_targets(organs: Sequence[Organ], named: Numbering) -> list[Target]:
         if len(sides) == 2 and both:
             targets.append(Target(pair, tuple(groups[side] for side in sides), both, counted=sides[0] not in matched))
     return targets
+
+
+def lesion_targets(model: Description, named: Numbering) -> list[Target]:
+    """Each of a model's lesion groups that the data set has ``named``."""
+    groups = {group.name: group for group in model.lesions}
+    matched = match_lesions(dict.fromkeys(groups, ()), named, [organ.name for organ in model.organs])
+    return [Target(name, (groups[name],), values, counted=False, nested=True) for name, values in matched.items()]
 
 
 def parse_numbering(text: str) -> dict[str, list[int]]:
