@@ -34,6 +34,7 @@ class Collector:
         self._decode = decode
         self._pixels = pixels
         self._whole = whole
+        self.unhealed: dict[TokenGroup, TokenGroup] = {}  # for ``Tokens``, of each organ that ``parted`` has healed
 
     def background(self, shares: Mapping[Organ, Field]) -> TokenGroup:
         return _quantized(self._whole, self._rest(shares, self._whole))
@@ -57,23 +58,22 @@ class Collector:
         The network finds the lesions of a group that the user has not ``outlined``.
         """
         description = self._description
-        images = {organ: self._pixels(share.box) for organ, share in shares.items()}
-        hosts = {group: [host for host in description.hosts(group) if host in shares] for group in description.lesions}
-        separations = {
-            organ: separate(images[organ], share.values, description, self._graphs)
-            for organ, share in shares.items()
-            if any(organ in own and outlined.get(group, True) for group, own in hosts.items())
-        }
+        sought = [group for group in description.lesions if outlined.get(group, True)]
+        hosts = {group: [host for host in description.hosts(group) if host in shares] for group in sought}
+        images = {host: self._pixels(shares[host].box) for own in hosts.values() for host in own}
+        separations = {o: separate(image, shares[o].values, description, self._graphs) for o, image in images.items()}
         groups = {}
+        healed = set()
         for group, own in hosts.items():
-            found = [Field(shares[host].box, separations[host].shares[group]) for host in own if host in separations]
+            found = [Field(shares[host].box, separations[host].shares[group]) for host in own]
             share = outlined.get(group, highest(found)) if found else None
             if not share or not (tokens := self._lesions(group, share)):
                 continue
             groups[group] = tokens
             # Healed just where the group will draw, so that no part of a lesion is lost between the two.
             drawn = Field(tokens.box, self._decode(tokens).occupancy)
-            for host in own:
+            for host in (host for host in own if drawn.on(shares[host].box).max() > 0.5):
+                healed.add(host)
                 box, whole = shares[host]
                 clean = separations[host].clean
                 if group in outlined:  # the network has left those that it did not see as they are
@@ -81,8 +81,13 @@ class Collector:
                     healthy = images[host][(whole > 0.5) & (drawn.on(box) <= 0.5)]
                     clean = np.where(seen, clean, np.median(healthy)) if healthy.size else clean
                 images[host] = heal(images[host], clean, drawn.on(box))
-        organs = {o: _quantized(box, self._collect(o, images[o], share)) for o, (box, share) in shares.items()}
-        return organs | groups
+        for organ, whole_tokens in self.organs(shares).items():
+            groups[organ] = whole_tokens
+            if organ in healed:
+                box, values = shares[organ]
+                groups[organ] = _quantized(box, self._collect(organ, images[organ], values))
+                self.unhealed[groups[organ]] = whole_tokens
+        return groups
 
     def _lesions(self, group: Organ, found: Field) -> TokenGroup | None:
         """Their picture goes on past the part that is healed, so that it joins the organ's without a seam."""

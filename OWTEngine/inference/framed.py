@@ -53,12 +53,13 @@ class FramedCodec:
             scan.sources,
             self._named((self._lesion_reasons(groups) if lesions else {}) | reasons),
             frozenset(group.name for group in edited),
+            unhealed=collector.unhealed,
         )
 
     def redraw(self, tokens: Tokens, scan: Scan, group: Organ, mask: Scan) -> Tokens:
         description = self._description
         groups = {one: tokens.groups[one.name] for one in description.groups if one.name in tokens.groups}
-        before = {one: self._field(groups[one]) for one in description.organs if one in groups}
+        before = {one: self._field(tokens.unhealed.get(groups[one], groups[one])) for one in description.organs if one in groups}
         outline = share_of(mask, tokens.grid, scan.grid)
         changed = self._changes(before, group, outline, tokens.grid)
         shares = {organ: share for organ, share in (before | changed).items() if share}
@@ -94,6 +95,7 @@ class FramedCodec:
             reasons={name: why for name, why in {**tokens.reasons, **self._named(reasons)}.items() if name not in named},
             edited=tokens.edited | {group.name},
             details={own: detail for own, detail in tokens.details.items() if own in named.values()},
+            unhealed={own: one for own, one in tokens.unhealed.items() if own in named.values()} | collector.unhealed,
         )
 
     def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:

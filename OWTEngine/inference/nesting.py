@@ -75,6 +75,8 @@ class Nest:
             for lesions in map(self._decoded, parts[1:]):
                 healed = Field(lesions.box, reach(lesions.occupancy) > 0).on(layer.box)
                 texture = np.where(healed, Field(lesions.box, lesions.texture).on(layer.box), texture)
+            if len(parts) > 1 and (whole := self._tokens.unhealed.get(self._tokens.groups[parts[0].name])):
+                layer = self._model.codec.decode({parts[0].name: whole})[0]
             self._layers[parts] = replace(layer, texture=texture)
         return self._layers[parts]
 

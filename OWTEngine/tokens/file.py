@@ -31,6 +31,7 @@ def check_token_path(path: str | Path) -> None:
 def save_tokens(tokens: Tokens, path: str | Path) -> None:
     check_token_path(path)
     details = {name: tokens.details[group] for name, group in tokens.groups.items() if group in tokens.details}
+    unhealed = {name: tokens.unhealed[group] for name, group in tokens.groups.items() if group in tokens.unhealed}
     header = {
         "format": "owt",
         "version": VERSION,
@@ -40,6 +41,7 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
         "scan_grid": _describe(tokens.scan_grid),
         "reasons": dict(tokens.reasons),
         "edited": sorted(tokens.edited),
+        "unhealed": [{"name": name, "step": group.step} for name, group in unhealed.items()],
         "details": [
             {"name": name, "frame": [(s.start, s.stop) for s in detail.box], "step": detail.step}
             for name, detail in details.items()
@@ -54,6 +56,8 @@ def save_tokens(tokens: Tokens, path: str | Path) -> None:
         file.write(json.dumps(header).encode() + b"\n")
         for group in tokens.groups.values():
             file.write(group.levels.astype("<i2").tobytes())
+        for name, group in unhealed.items():  # as a difference, which is zero in slices without lesions
+            file.write((group.levels - tokens.groups[name].levels).astype("<i2").tobytes())
         for detail in details.values():
             file.write(detail.places.tobytes())
             file.write(detail.levels.T.astype("<i2").tobytes())  # by frequency, since the highest are mostly zero
@@ -68,21 +72,39 @@ def load_tokens(path: str | Path) -> Tokens:
             grid = _grid(header["grid"])
             groups = {}
             for entry in header["groups"]:
-                levels = np.frombuffer(file.read(2 * _count(entry["shape"])), "<i2").reshape(entry["shape"])
+                levels = _read_levels(file, entry["shape"])
                 box = tuple(slice(start, stop) for start, stop in entry["frame"])
                 _count(grid.crop(box).shape)
                 groups[entry["name"]] = TokenGroup(box, levels, entry["step"])
-            scan_grid = _grid(header["scan_grid"])
+            unhealed = {}
+            for entry in header.get("unhealed", ()):
+                healed = groups[entry["name"]]
+                levels = healed.levels + _read_levels(file, healed.levels.shape)
+                unhealed[healed] = TokenGroup(healed.box, levels, entry["step"])
             details = {groups[entry["name"]]: _read_detail(file, entry) for entry in header.get("details", ())}
             file.read(1)  # reaching the end verifies the checksum
             low, high = header["window"]
             reasons = dict(header["reasons"]) if header["version"] > 1 else {}
-            edited = frozenset(header.get("edited", ()))
-            return Tokens(groups, grid, scan_grid, (low, high), header["model"], (Path(path),), reasons, edited, details)
+            return Tokens(
+                groups,
+                grid,
+                _grid(header["scan_grid"]),
+                (low, high),
+                header["model"],
+                (Path(path),),
+                reasons,
+                frozenset(header.get("edited", ())),
+                details,
+                unhealed,
+            )
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{path} is damaged or is not a token file. Encode the scan again.") from error
+
+
+def _read_levels(file: BinaryIO, shape: Any) -> np.ndarray:
+    return np.frombuffer(file.read(2 * _count(shape)), "<i2").reshape(shape)
 
 
 def _read_detail(file: BinaryIO, entry: dict[str, Any]) -> Detail:

@@ -42,6 +42,9 @@ class Tokens:
     reasons: Mapping[str, str] = field(default_factory=dict)  # why an organ has no group, where the model can tell
     edited: frozenset[str] = frozenset()  # the groups whose outline, or absence, is the user's
     details: Mapping[TokenGroup, Detail] = field(default_factory=dict)  # fine tokens, each of the group that it adds to
+    # For the group of an organ with lesions, the tokens that it had with them. Its mask is decoded from those, so
+    # that it is the same whether or not lesions were looked for.
+    unhealed: Mapping[TokenGroup, TokenGroup] = field(default_factory=dict)
 
     def looked_for(self, name: str) -> bool:
         """Whether lesions of this group were sought. If so, and it has no tokens, none were found."""
