@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--mask", choices=["direct", "indirect"], default="direct", help="default: direct")
     parser.add_argument("--threshold", type=float, metavar="T", help="between 0 and 1; default: the model's")
     parser.add_argument("--format", default=".nii.gz", metavar="EXT", help="of the masks in a folder; default: .nii.gz")
+    parser.add_argument("--probabilities", type=Path, metavar="FILE", help="also write these, as a 4D .nii.gz")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     add_model(parser)
     add_choice_of_volume(parser)
@@ -60,6 +62,7 @@ def demo(arguments: Namespace) -> None:
 def segment(arguments: Namespace) -> int:
     """Write organ masks and print each organ's volume."""
     from OWTEngine.inference import api
+    from OWTEngine.inference.probabilities import check_probabilities_path, save_probabilities
     from OWTEngine.scans.formats import extension
     from OWTEngine.scans.write import EXTENSIONS, check_output, format_notes
     from OWTEngine.studies.tables import TABLES, made_by, write_measurements
@@ -76,6 +79,10 @@ def segment(arguments: Namespace) -> int:
     as_table = output.suffix.lower() in TABLES
     if not as_table:
         check_output(output, scans, "mask")
+    if arguments.probabilities:
+        check_probabilities_path(arguments.probabilities, scans)
+        if arguments.probabilities.resolve() == output.resolve():
+            raise InputError(f"{output} is named for both the mask and the probabilities. Give two names.")
     _import_reader(scans[0], output)
     case = api.open_to_segment(
         scans[0], arguments.organs, arguments.model, arguments.mask, arguments.series, arguments.frame
@@ -85,7 +92,13 @@ def segment(arguments: Namespace) -> int:
     organs = [asdict(row) for row in result.measurements]
     origin = made_by(case.model.description, arguments.mask, arguments.threshold) | {"notes": " ".join(result.notes)}
     write_table = partial(write_measurements, [row | origin for row in organs])
-    write_output(arguments, write_table if as_table else result.save, result.mask.sources)
+    with ExitStack() as both:  # neither file is replaced unless both can be
+        if arguments.probabilities:
+            check_probabilities_path(arguments.probabilities, result.mask.sources)
+            both.enter_context(replacing([arguments.probabilities], arguments.overwrite))
+        write_output(arguments, write_table if as_table else result.save, result.mask.sources)
+        if arguments.probabilities:
+            save_probabilities(case, arguments.probabilities, arguments.organs)
     if arguments.json:
         print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs} | _lesions(result), indent=1))
     else:
@@ -98,6 +111,8 @@ def _segment_many(arguments: Namespace) -> int:
 
     if arguments.series is not None or arguments.frame is not None:
         raise InputError("--series and --frame choose within one scan. Give one scan, and a file as the output.")
+    if arguments.probabilities:
+        raise InputError("--probabilities names one file. Give one scan, and a file as the output.")
     batch = segment_many(
         arguments.scans,
         arguments.output,

@@ -86,8 +86,16 @@ def _label_table(organs: Sequence[Organ]) -> bytes:
 
 
 def write_nifti(scan: Scan, path: Path, description: str, organs: Sequence[Organ] = ()) -> None:
-    image = nibabel.Nifti1Image(scan.voxels.T, None, dtype=scan.voxels.dtype)
+    write_volumes(scan.voxels, scan, path, description, organs)
+
+
+def write_volumes(
+    voxels: np.ndarray, scan: Scan, path: Path, description: str, organs: Sequence[Organ] = (), slope: float = 1.0
+) -> None:
+    """``voxels`` are one volume on the scan's grid, or several. Readers multiply them by ``slope``."""
+    image = nibabel.Nifti1Image(voxels.T, None, dtype=voxels.dtype)
     header: Any = image.header
+    header.set_slope_inter(slope, 0)
     header["descrip"] = description
     if organs:
         header.extensions.append(nibabel.nifti1.Nifti1Extension("caret", _label_table(organs)))

@@ -143,7 +143,7 @@ def test_a_model_is_not_used_on_another_modality(chest):
 @pytest.mark.parametrize("names", ["background", "background,spleen", "all"])
 def test_redrawing_over_the_kept_background_changes_nothing(chest_case, names):
     groups, grid = chest_case.model.description.select(names), chest_case.tokens.grid
-    afresh = chest_case.picture(groups, replace(grid))
+    afresh = chest_case.picture(groups, replace(grid), sharp=False)
     np.testing.assert_array_equal(chest_case.picture(groups, grid).voxels, afresh.voxels)
 
 

@@ -1,0 +1,243 @@
+"""Lesion groups. A stand-in finds what is very dark, so that these tests do not hang on the network's weights."""
+
+import json
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+
+from OWTEngine import InputError, Scan, load_tokens, open_case, read_scan, reconstruct, save_tokens, segment
+from OWTEngine.cli import main
+from OWTEngine.evaluation.metrics import dice
+from OWTEngine.inference import collecting
+from OWTEngine.inference.case import Case
+from OWTEngine.inference.lesions import axial_diameter_mm, lesions_of
+from OWTEngine.inference.model import Model
+from OWTEngine.inference.runtime import Graphs
+from OWTEngine.inference.separating import Separation
+from OWTEngine.scans.resample import resample
+from OWTEngine.scans.scan import Grid
+from Testing.datasets.data_sets import save
+
+LIVER, LESION, FLOOR = 1, 14, -125
+DARK_HU = -40
+DIAMETERS_MM = (36, 20)
+
+
+def dark_parts(image, host, description, graphs):
+    from scipy import ndimage
+
+    deep = ndimage.binary_erosion(host > 0.5, np.ones((3, 7, 7)))
+    level = np.median(image[host > 0.5])
+    dark = ndimage.binary_opening(deep & (image < (level + (DARK_HU - FLOOR) / 400) / 2), np.ones((1, 4, 4)))
+    return Separation(dict.fromkeys(description.lesions, dark.astype(np.float32)), np.full_like(image, level))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stand_in():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(collecting, "separate", dark_parts)
+        yield
+
+
+@pytest.fixture(scope="module")
+def clean(chest):
+    """The upper abdomen, with finer pixels than the model's, and grain."""
+    affine = chest.affine @ np.diag([0.5, 0.5, 0.3, 1])
+    voxels = resample(chest, Grid((40, 256, 256), affine)) + np.random.default_rng(0).normal(0, 10, (40, 256, 256))
+    return Scan(voxels.astype(np.int16), affine, "CT")
+
+
+@pytest.fixture(scope="module")
+def balls(clean):
+    """Numbered by size, each where the liver is thickest."""
+    from scipy import ndimage
+
+    free = segment(clean, "liver").mask.voxels > 0
+    free[[0, -1]] = False
+    numbers = np.zeros(free.shape, np.uint8)
+    for number, diameter in enumerate(DIAMETERS_MM, 1):
+        depth = ndimage.distance_transform_edt(free[:, ::2, ::2], clean.grid.spacing * (1, 2, 2))
+        centre = np.multiply(np.unravel_index(depth.argmax(), depth.shape), (1, 2, 2))
+        axes = zip(np.ogrid[:40, :256, :256], centre, clean.grid.spacing, strict=True)
+        distance = np.sqrt(sum(((index - middle) * mm) ** 2 for index, middle, mm in axes))
+        numbers[distance < diameter / 2] = number
+        free &= distance > diameter / 2 + 4
+    return numbers
+
+
+@pytest.fixture(scope="module")
+def scan(clean, balls):
+    grain = np.random.default_rng(1).normal(0, 10, balls.shape)
+    return replace(clean, voxels=np.where(balls, DARK_HU + grain, clean.voxels).astype(np.int16))
+
+
+@pytest.fixture(scope="module")
+def case(scan):
+    return open_case(scan)
+
+
+@pytest.fixture(scope="module")
+def stored(case, tmp_path_factory):
+    path = tmp_path_factory.mktemp("lesions") / "case.owt"
+    save_tokens(case.tokens, path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def liver(case):
+    return segment(case, "liver").mask.voxels > 0
+
+
+def rms(picture, scan, where):
+    return np.sqrt(np.mean((picture.voxels[where] - scan.voxels[where].clip(FLOOR, 275).astype(float)) ** 2))
+
+
+@pytest.mark.parametrize("organs", [None, "all", "liver"])
+def test_a_lesion_is_never_hidden_and_the_picture_is_as_sharp_as_the_scan(scan, stored, liver, balls, organs):
+    picture = reconstruct(stored, organs)
+    assert rms(picture, scan, liver) < 3
+    assert rms(picture, scan, balls > 0) < 3
+
+
+def test_tokens_without_detail_keep_the_lesions_too(case, balls):
+    picture = reconstruct(replace(case.tokens, details={}), "liver").voxels
+    assert picture[balls == 1].mean() == pytest.approx(DARK_HU, abs=12)
+
+
+def test_without_its_lesions_the_liver_is_healed_and_otherwise_the_same(scan, clean, stored, liver, balls):
+    from scipy import ndimage
+
+    picture = reconstruct(stored, without="liver_lesions")
+    contrast = clean.voxels[balls > 0].mean() - DARK_HU
+    assert abs(picture.voxels[balls > 0].mean() - clean.voxels[balls > 0].mean()) < 0.15 * contrast
+    assert rms(picture, scan, liver & ~ndimage.binary_dilation(balls, np.ones((3, 3, 3)), iterations=4)) < 2
+
+
+def test_lesions_draw_themselves_alone(scan, stored, balls):
+    picture = reconstruct(stored, "liver_lesions")
+    drawn = picture.voxels > FLOOR
+    assert dice(drawn, balls > 0) > 0.9
+    assert rms(picture, scan, drawn) < 6
+
+
+def test_leaving_out_an_organ_leaves_out_its_lesions(case, balls):
+    assert (reconstruct(case, "liver,spleen", without="liver").voxels[balls > 0] == FLOOR).all()
+    with pytest.raises(InputError, match="nothing to draw"):
+        reconstruct(case, "liver", without="liver")
+
+
+def test_masks_are_the_same_whether_or_not_lesions_were_sought(scan, stored, monkeypatch):
+    loaded = []
+    load = Graphs.load
+    monkeypatch.setattr(Graphs, "load", lambda self, name: loaded.append(name) or load(self, name))
+    monkeypatch.setattr(collecting, "separate", None)
+    plain = segment(scan)
+    assert "encoder" in loaded
+    assert "lesions" not in loaded
+    assert plain.lesions is None
+    np.testing.assert_array_equal(segment(stored, "all").mask.voxels, plain.mask.voxels)
+
+
+@pytest.mark.parametrize("method", ["direct", "indirect"])
+def test_label_14_is_written_only_when_named_and_the_liver_stays_whole(case, balls, method):
+    whole = segment(case, "liver", mask=method)
+    both = segment(case, "liver,liver_lesions", mask=method)
+    assert (whole.mask.voxels[balls > 0] == LIVER).all()
+    assert dice(both.mask.voxels == LESION, balls > 0) > 0.9
+    np.testing.assert_array_equal(both.mask.voxels > 0, whole.mask.voxels > 0)
+    assert both.measurements[0] == whole.measurements[0]
+    alone = segment(case, "liver_lesions", mask=method)
+    np.testing.assert_array_equal(alone.mask.voxels, np.where(both.mask.voxels == LESION, LESION, 0))
+    percent = 100 * both.measurements[1].volume_ml / both.measurements[0].volume_ml
+    assert alone.lesion_percent == both.lesion_percent == {"liver_lesions": pytest.approx(percent, rel=0.01)}
+
+
+def test_each_lesion_is_measured_alike_from_the_scan_and_from_tokens(scan, case, stored, balls):
+    lesions = lesions_of(case)
+    assert [one.diameter_mm for one in lesions] == pytest.approx(DIAMETERS_MM, abs=2)
+    for number, (one, other) in enumerate(zip(lesions, lesions_of(open_case(stored)), strict=True), 1):
+        assert one.result.centre_ras == pytest.approx(scan.grid.to_ras(np.argwhere(balls == number).mean(0)), abs=1)
+        assert one.result.volume_ml == pytest.approx(np.pi / 6000 * DIAMETERS_MM[number - 1] ** 3, rel=0.15)
+        assert one.mean_intensity == pytest.approx(scan.voxels[one.result.box][one.result.mask.voxels].mean(), abs=0.01)
+        assert other.row() == one.row() | {"mean_intensity": pytest.approx(one.mean_intensity, abs=1)}
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_the_diameter_is_the_longest_in_an_axial_plane(order):
+    k, j, i = np.ogrid[-40:41, -40:41, -40:41]
+    across, along = (0.7 * j + i) / 2**0.5, (0.7 * j - i) / 2**0.5
+    inside = (along / 20) ** 2 + (across / 8) ** 2 + (2 * k / 60) ** 2 < 1
+    affine = np.eye(4)
+    affine[:3, 2::-1] = np.array([[0, 0, 1], [0, 0.7, 0], [2, 0, 0]])[:, order]
+    assert axial_diameter_mm(Scan(inside.transpose(order), affine)) == pytest.approx(40, abs=0.7)
+
+
+def test_tokens_tell_none_found_from_not_looked_for(clean, tmp_path):
+    for lesions in (True, False):
+        save_tokens(open_case(clean, background=False, lesions=lesions).tokens, tmp_path / f"{lesions}.owt")
+        assert load_tokens(tmp_path / f"{lesions}.owt").looked_for("liver_lesions") == lesions
+    result = segment(tmp_path / "True.owt", "liver_lesions")
+    assert result.lesions == []
+    assert result.measurements[0].reason == "no candidates"
+    assert result.lesion_notice
+    assert result.lesion_notice in result.notes
+    with pytest.raises(InputError, match="without looking for liver lesions"):
+        segment(tmp_path / "False.owt", "liver_lesions")
+    with pytest.raises(InputError, match="without looking for liver lesions"):
+        reconstruct(tmp_path / "False.owt", "liver", without="liver_lesions")
+
+
+def test_a_group_with_two_hosts_is_drawn_only_in_those_that_are_kept(case, scan, balls):
+    model = Model(replace(case.model.description, nested={"liver_lesions": ["liver", "spleen"]}))
+    both = Case(model, case.tokens, scan)
+    assert (reconstruct(both, "spleen").voxels[balls > 0] == FLOOR).all()
+    assert rms(reconstruct(both, "spleen,liver_lesions"), scan, balls == 1) < 20
+    assert rms(reconstruct(both, "liver"), scan, balls > 0) < 3
+
+
+def test_a_users_lesions_replace_the_networks(case, scan, clean, liver, balls):
+    (group,) = case.model.description.lesions
+    corrected = case.with_outline(group, Scan(balls == 2, scan.affine))
+    from_labels = open_case(scan, labels=Scan(np.where(balls == 2, LESION, liver).astype(np.uint8), scan.affine))
+    for one in (corrected, from_labels):
+        result = segment(one, "liver,liver_lesions")
+        assert dice(result.mask.voxels == LESION, balls == 2) > 0.9
+        assert dice(result.mask.voxels > 0, liver) > 0.99
+        assert result.measurements[1].mark == "edited"
+        healed = reconstruct(one, "liver", without="liver_lesions")
+        assert rms(healed, scan, balls == 1) < 3
+        assert healed.voxels[balls == 2].mean() == pytest.approx(clean.voxels[balls == 2].mean(), abs=20)
+    assert lesions_of(corrected.with_outline(group, Scan(balls == 9, scan.affine))) == []
+
+
+def test_lesions_follow_the_livers_outline(case, scan, liver, balls):
+    from scipy import ndimage
+
+    cut = liver & ~ndimage.binary_dilation(balls == 1, iterations=2)
+    (left,) = lesions_of(case.with_outline(case.model.description.organs[0], Scan(cut, scan.affine)))
+    assert left.diameter_mm == pytest.approx(DIAMETERS_MM[1], abs=2)
+
+
+def test_commands(stored, scan, balls, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    save(scan, tmp_path / "ct.nii.gz")
+    named = ["--organs", "liver,liver_lesions"]
+    assert main(["segment", "ct.nii.gz", "-o", "m.nii.gz", *named, "--json", "--probabilities", "p.nii.gz"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert [one["diameter_mm"] for one in printed["lesions"]] == pytest.approx(DIAMETERS_MM, abs=2)
+    mask = read_scan("m.nii.gz").voxels
+    liver, lesions = nibabel.load("p.nii.gz").get_fdata(dtype=np.float32).T
+    assert liver.max() == pytest.approx(1, abs=0.02)
+    assert dice(liver > 0.5, mask > 0) > 0.9999
+    assert dice(lesions > 0.5, mask == LESION) > 0.9999
+
+    assert main(["segment", str(stored), "-o", "m.csv", *named]) == 0
+    table = capsys.readouterr().out
+    assert "% of the organ" in table
+    assert "candidate 2" in table
+
+    assert main(["reconstruct", str(stored), "-o", "r.nii", "--organs", "liver", "--without", "liver_lesions"]) == 0
+    assert "the model's guess" in capsys.readouterr().err
+    assert read_scan("r.nii").voxels[balls > 0].mean() > DARK_HU + 50
