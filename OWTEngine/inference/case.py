@@ -287,9 +287,9 @@ def open_case(
     ``labels`` is a label map on the scan's grid, in the model's label values, whose outlines replace the model's.
     Organs that it lacks are absent. If it has no lesions, the model looks for them within its organs.
 
-    Three things can be left out to save time: the ``background`` group, which direct masks do not need; the search for
-    ``lesions``, which then stay in their organ's group (a function decides this once the model is known); and the fine tokens that make pictures ``sharp``. Without the
-    background there are no fine tokens either.
+    Three things can be left out to save time: the ``background`` group, which direct masks do not need; the search
+    for ``lesions``, which then stay in their organ's group (a function decides this once the model is known); and the
+    fine tokens that make pictures ``sharp``. Without the background there are no fine tokens either.
     """
     if isinstance(source, str | Path) and is_token_file(source):
         source = load_tokens(source)
@@ -314,5 +314,7 @@ def open_case(
             f"Choose a model for {modality}."
         )
     lesions = lesions(description) if callable(lesions) else lesions
-    case = Case(loaded, loaded.codec.tokenize(source, background, lesions, labels and labels_on(source, labels)), source)
+    case = Case(
+        loaded, loaded.codec.tokenize(source, background, lesions, labels and labels_on(source, labels)), source
+    )
     return case.sharpened() if sharp and background else case

@@ -7,11 +7,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from OWTEngine.inference.collecting import Collector, batches
-from OWTEngine.inference.fields import Field, shape_of, union
+from OWTEngine.inference.fields import Field, grown, shape_of, union
 from OWTEngine.inference.finding import NO_CANDIDATES, NO_HOST
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
-from OWTEngine.inference.outlines import MARGIN, NOT_OUTLINED, TOO_SMALL, share_of, shares_of, whole_cells, widened_hosts
+from OWTEngine.inference.outlines import (
+    MARGIN,
+    NOT_OUTLINED,
+    TOO_SMALL,
+    share_of,
+    shares_of,
+    whole_cells,
+    widened_hosts,
+)
+from OWTEngine.inference.pieces import cavities
 from OWTEngine.inference.placing import Placing, place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
@@ -59,7 +68,11 @@ class FramedCodec:
     def redraw(self, tokens: Tokens, scan: Scan, group: Organ, mask: Scan) -> Tokens:
         description = self._description
         groups = {one: tokens.groups[one.name] for one in description.groups if one.name in tokens.groups}
-        before = {one: self._field(tokens.unhealed.get(groups[one], groups[one])) for one in description.organs if one in groups}
+        before = {
+            one: self._field(tokens.unhealed.get(groups[one], groups[one]))
+            for one in description.organs
+            if one in groups
+        }
         outline = share_of(mask, tokens.grid, scan.grid)
         changed = self._changes(before, group, outline, tokens.grid)
         shares = {organ: share for organ, share in (before | changed).items() if share}
@@ -83,7 +96,9 @@ class FramedCodec:
         groups |= collector.parted({organ: share for organ, share in shares.items() if organ in again}, outlined)
         boxes = [share.box for organ in changed for share in (before.get(organ), changed[organ]) if share]
         if BACKGROUND in tokens.groups and boxes:
-            groups[description.groups[0]] = collector.background_again(tokens.groups[BACKGROUND], shares, union(boxes)[0])
+            groups[description.groups[0]] = collector.background_again(
+                tokens.groups[BACKGROUND], shares, union(boxes)[0]
+            )
 
         reasons = dict.fromkeys(changed, NOT_OUTLINED)
         reasons |= {one: reason for one, reason in self._lesion_reasons(groups).items() if one in nested}
@@ -92,7 +107,9 @@ class FramedCodec:
         return replace(
             tokens,
             groups=named,
-            reasons={name: why for name, why in {**tokens.reasons, **self._named(reasons)}.items() if name not in named},
+            reasons={
+                name: why for name, why in {**tokens.reasons, **self._named(reasons)}.items() if name not in named
+            },
             edited=tokens.edited | {group.name},
             details={own: detail for own, detail in tokens.details.items() if own in named.values()},
             unhealed={own: one for own, one in tokens.unhealed.items() if own in named.values()} | collector.unhealed,
@@ -111,6 +128,10 @@ class FramedCodec:
             box = (one.box[0], *(slice(2 * side.start, 2 * side.stop) for side in one.box[1:]))
             share = one.share if times == 1 else one.share.repeat(times, 2).repeat(times, 1)
             shares[sides.get(organ, organ)] = Field(box, share)
+        for host in {host for group in self._description.lesions for host in self._description.hosts(group)} & {
+            *shares
+        }:
+            shares[host] = _filled(shares[host], [share for organ, share in shares.items() if organ != host])
         return shares, {sides.get(organ, organ): reason for organ, reason in findings.reasons().items()}
 
     def _sides(self, swapped: bool) -> dict[Organ, Organ]:
@@ -166,3 +187,12 @@ class FramedCodec:
                 occupancy[run], texture[run] = self._graphs.run("decoder", tokens=values[run], half=half)
             self._layers[group] = Layer(group.box, occupancy, texture)
         return self._layers[group]
+
+
+def _filled(host: Field, others: list[Field]) -> Field:
+    """An organ with what it encloses, unless that is another's: the encoder can take a lesion for a hole."""
+    enclosed = cavities(host.values > 0.5)
+    if not enclosed.any():
+        return host
+    free = 1 - sum(other.on(host.box) for other in others)
+    return Field(host.box, np.maximum(host.values, grown(enclosed) * free, dtype=np.float32))

@@ -117,5 +117,3 @@ def paint(fields: Mapping[int, tuple[Box, np.ndarray]], grid: Grid, target: Grid
         np.copyto(mask[box], label, where=inside)
         painted.append((box, values))
     return mask
-
-

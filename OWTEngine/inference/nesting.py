@@ -53,7 +53,9 @@ class Nest:
                 continue
             if group in self._hosts:
                 hosts = self._present(self._hosts[group])
-                detail = lesion_detail(scan, tokens, self._reach(group), self.layers(hosts, [group]), self.layers(hosts))
+                detail = lesion_detail(
+                    scan, tokens, self._reach(group), self.layers(hosts, [group]), self.layers(hosts)
+                )
             else:
                 healed = [self._reach(one) for one in self._lesions(group)]
                 detail = organ_detail(scan, tokens, self._decoded(group), healed)

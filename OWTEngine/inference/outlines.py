@@ -72,7 +72,9 @@ def shares_of(labels: Scan, description: Description, grid: Grid) -> tuple[dict[
     return shares, reasons
 
 
-def widened_hosts(lesions: Field, hosts: Sequence[Organ], shares: Mapping[Organ, Field], grid: Grid) -> dict[Organ, Field]:
+def widened_hosts(
+    lesions: Field, hosts: Sequence[Organ], shares: Mapping[Organ, Field], grid: Grid
+) -> dict[Organ, Field]:
     """The shares of those hosts that must grow to hold all of their lesions."""
     parts = _by_host(lesions, hosts, shares)
     return {

@@ -41,7 +41,7 @@ class PaperCodec:
 
     def _no_outlines(self) -> InputError:
         return InputError(
-            f"The model {self._description.name} has the paper's collector, which takes no outline. Use a compact model."
+            f"The model {self._description.name} is one of the paper's, which take no outline. Use a compact model."
         )
 
     def encode(self, image: np.ndarray) -> dict[str, TokenGroup]:

@@ -13,6 +13,12 @@ _UNSURE_WEIGHT = 0.1  # of a voxel that is not sure, beside one that is
 _MISPLACED_WEIGHT = 0.05
 
 
+def cavities(inside: np.ndarray) -> np.ndarray:
+    """What a mask encloses on all sides."""
+    rest = cc3d.connected_components(np.pad(~inside, 1, constant_values=True), connectivity=6, binary_image=True)
+    return (rest[1:-1, 1:-1, 1:-1] != rest[0, 0, 0]) & ~inside
+
+
 def main_part(
     inside: np.ndarray,
     spacing: np.ndarray,

@@ -40,7 +40,9 @@ def lesion_detail(
     return _collect(scan, tokens, healed.box, lacking)
 
 
-def _collect(scan: Scan, tokens: Tokens, frame: Box, lacking: Callable[[Grid, np.ndarray], np.ndarray]) -> Detail | None:
+def _collect(
+    scan: Scan, tokens: Tokens, frame: Box, lacking: Callable[[Grid, np.ndarray], np.ndarray]
+) -> Detail | None:
     low, high = tokens.window
     box = scan.grid.box_round(tokens.grid.crop(frame))
     if not scan.voxels[box].size:

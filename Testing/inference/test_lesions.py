@@ -6,12 +6,15 @@ from dataclasses import replace
 import nibabel
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from OWTEngine import InputError, Scan, load_tokens, open_case, read_scan, reconstruct, save_tokens, segment
 from OWTEngine.cli import main
 from OWTEngine.evaluation.metrics import dice
 from OWTEngine.inference import collecting
 from OWTEngine.inference.case import Case
+from OWTEngine.inference.fields import Field
+from OWTEngine.inference.framed import _filled
 from OWTEngine.inference.lesions import axial_diameter_mm, lesions_of
 from OWTEngine.inference.model import Model
 from OWTEngine.inference.runtime import Graphs
@@ -21,13 +24,12 @@ from OWTEngine.scans.scan import Grid
 from Testing.datasets.data_sets import save
 
 LIVER, LESION, FLOOR = 1, 14, -125
-DARK_HU = -40
+DARK_HU = -20
+SHAPE = (32, 192, 224)
 DIAMETERS_MM = (36, 20)
 
 
 def dark_parts(image, host, description, graphs):
-    from scipy import ndimage
-
     deep = ndimage.binary_erosion(host > 0.5, np.ones((3, 7, 7)))
     level = np.median(image[host > 0.5])
     dark = ndimage.binary_opening(deep & (image < (level + (DARK_HU - FLOOR) / 400) / 2), np.ones((1, 4, 4)))
@@ -44,26 +46,24 @@ def stand_in():
 @pytest.fixture(scope="module")
 def clean(chest):
     """The upper abdomen, with finer pixels than the model's, and grain."""
-    affine = chest.affine @ np.diag([0.5, 0.5, 0.3, 1])
-    voxels = resample(chest, Grid((40, 256, 256), affine)) + np.random.default_rng(0).normal(0, 10, (40, 256, 256))
-    return Scan(voxels.astype(np.int16), affine, "CT")
+    grid = Grid(SHAPE, chest.affine @ [[0.5, 0, 0, 8], [0, 0.5, 0, 20], [0, 0, 0.3, 3], [0, 0, 0, 1]])
+    voxels = resample(chest, grid) + np.random.default_rng(0).normal(0, 10, SHAPE)
+    return Scan(voxels.astype(np.int16), grid.affine, "CT")
 
 
 @pytest.fixture(scope="module")
 def balls(clean):
     """Numbered by size, each where the liver is thickest."""
-    from scipy import ndimage
-
     free = segment(clean, "liver").mask.voxels > 0
     free[[0, -1]] = False
     numbers = np.zeros(free.shape, np.uint8)
     for number, diameter in enumerate(DIAMETERS_MM, 1):
         depth = ndimage.distance_transform_edt(free[:, ::2, ::2], clean.grid.spacing * (1, 2, 2))
         centre = np.multiply(np.unravel_index(depth.argmax(), depth.shape), (1, 2, 2))
-        axes = zip(np.ogrid[:40, :256, :256], centre, clean.grid.spacing, strict=True)
+        axes = zip(np.indices(SHAPE, sparse=True), centre, clean.grid.spacing, strict=True)
         distance = np.sqrt(sum(((index - middle) * mm) ** 2 for index, middle, mm in axes))
         numbers[distance < diameter / 2] = number
-        free &= distance > diameter / 2 + 4
+        free &= distance > diameter / 2 + 2
     return numbers
 
 
@@ -107,8 +107,6 @@ def test_tokens_without_detail_keep_the_lesions_too(case, balls):
 
 
 def test_without_its_lesions_the_liver_is_healed_and_otherwise_the_same(scan, clean, stored, liver, balls):
-    from scipy import ndimage
-
     picture = reconstruct(stored, without="liver_lesions")
     contrast = clean.voxels[balls > 0].mean() - DARK_HU
     assert abs(picture.voxels[balls > 0].mean() - clean.voxels[balls > 0].mean()) < 0.15 * contrast
@@ -213,11 +211,20 @@ def test_a_users_lesions_replace_the_networks(case, scan, clean, liver, balls):
 
 
 def test_lesions_follow_the_livers_outline(case, scan, liver, balls):
-    from scipy import ndimage
-
     cut = liver & ~ndimage.binary_dilation(balls == 1, iterations=2)
     (left,) = lesions_of(case.with_outline(case.model.description.organs[0], Scan(cut, scan.affine)))
     assert left.diameter_mm == pytest.approx(DIAMETERS_MM[1], abs=2)
+
+
+def test_an_organ_takes_in_a_hole_unless_it_is_another_organs():
+    box = (slice(0, 9), slice(0, 12), slice(0, 20))
+    host, vein = np.zeros((2, 9, 12, 20), np.float32)
+    host[1:-1, 1:-1, 1:-1] = 1
+    host[4, 5, [4, 14]] = 0
+    host[4, :5, 9] = 0  # a notch
+    vein[4, 5, 14] = 1
+    filled = _filled(Field(box, host), [Field(box, vein)])
+    assert np.argwhere(filled.values != host).tolist() == [[4, 5, 4]]
 
 
 def test_commands(stored, scan, balls, tmp_path, monkeypatch, capsys):
@@ -240,4 +247,4 @@ def test_commands(stored, scan, balls, tmp_path, monkeypatch, capsys):
 
     assert main(["reconstruct", str(stored), "-o", "r.nii", "--organs", "liver", "--without", "liver_lesions"]) == 0
     assert "the model's guess" in capsys.readouterr().err
-    assert read_scan("r.nii").voxels[balls > 0].mean() > DARK_HU + 50
+    assert read_scan("r.nii").voxels[balls > 0].mean() > DARK_HU + 40

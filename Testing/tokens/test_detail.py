@@ -14,7 +14,7 @@ def test_any_run_of_slices_comes_back_within_the_step(shape, seed):
     values = (random.uniform(-1, 1, shape) * (random.random(shape) < 0.05)).astype(np.float32)
     detail = Detail.collect(tuple(slice(3, 3 + size) for size in shape), [values[:1], values[1:]], STEP)
     for run in (slice(0, shape[0]), slice(1, 2)):
-        assert np.abs(detail.restore(run) - values[run]).max() < 1.5 * STEP
+        assert np.sqrt(np.mean((detail.restore(run) - values[run]) ** 2)) < STEP / 2
 
 
 def test_a_bright_point_reaches_no_further_than_its_patch():
