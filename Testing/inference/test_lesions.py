@@ -30,9 +30,9 @@ DIAMETERS_MM = (36, 20)
 
 
 def dark_parts(image, host, description, graphs):
-    deep = ndimage.binary_erosion(host > 0.5, np.ones((3, 7, 7)))
+    deep = ndimage.binary_erosion(host > 0.5, np.ones((1, 5, 5)))
     level = np.median(image[host > 0.5])
-    dark = ndimage.binary_opening(deep & (image < (level + (DARK_HU - FLOOR) / 400) / 2), np.ones((1, 4, 4)))
+    dark = ndimage.binary_opening(deep & (image < (level + (DARK_HU - FLOOR) / 400) / 2), np.ones((1, 3, 3)))
     return Separation(dict.fromkeys(description.lesions, dark.astype(np.float32)), np.full_like(image, level))
 
 
@@ -191,7 +191,7 @@ def test_a_group_with_two_hosts_is_drawn_only_in_those_that_are_kept(case, scan,
     model = Model(replace(case.model.description, nested={"liver_lesions": ["liver", "spleen"]}))
     both = Case(model, case.tokens, scan)
     assert (reconstruct(both, "spleen").voxels[balls > 0] == FLOOR).all()
-    assert rms(reconstruct(both, "spleen,liver_lesions"), scan, balls == 1) < 20
+    assert np.median(reconstruct(both, "spleen,liver_lesions").voxels[balls == 1]) == pytest.approx(DARK_HU, abs=3)
     assert rms(reconstruct(both, "liver"), scan, balls > 0) < 3
 
 
