@@ -12,9 +12,9 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.fields import Field
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer, compose, paint, place
+from OWTEngine.inference.model import Model, load_model, model_of
 from OWTEngine.inference.nesting import Nest
 from OWTEngine.inference.outlines import labels_on
-from OWTEngine.inference.model import Model, load_model, model_of
 from OWTEngine.inference.pieces import main_part
 from OWTEngine.inference.placing import placing_notes
 from OWTEngine.inference.quality import EDITED, judge
