@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from OWTEngine.inference.api import segment as segment
     from OWTEngine.inference.case import open_case as open_case
     from OWTEngine.inference.model import load_model as load_model
+    from OWTEngine.inference.probabilities import save_probabilities as save_probabilities
     from OWTEngine.scans.read import read_scan as read_scan
     from OWTEngine.scans.scan import Scan as Scan
     from OWTEngine.scans.write import write_picture as write_picture
@@ -32,6 +33,7 @@ _HOMES = {
     "studies.batch": ["segment_many"],
     "inference.case": ["open_case"],
     "inference.model": ["load_model"],
+    "inference.probabilities": ["save_probabilities"],
     "scans.read": ["read_scan"],
     "scans.scan": ["Scan"],
     "scans.write": ["write_picture"],

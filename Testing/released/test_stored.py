@@ -115,7 +115,7 @@ def test_a_model_folder_segments_and_draws_as_it_did():
     result = OWTEngine.segment(case)
     assert_same_mask(result.mask.voxels, ARRAYS["model_mask"], ENCODED_DICE)
     assert volumes(result) == pytest.approx(VALUES["model"], rel=0.03)
-    assert_same_picture(OWTEngine.reconstruct(case).voxels, ARRAYS["model_all"], share=0.97)
+    assert_same_picture(case.picture(case.groups, sharp=False).voxels, ARRAYS["model_all"], share=0.97)
 
 
 def test_a_model_folder_can_be_fine_tuned(stored):

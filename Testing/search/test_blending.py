@@ -32,7 +32,8 @@ def test_the_mix_runs_from_one_organ_to_the_other_in_the_first_ones_place(chest_
 
 @pytest.mark.parametrize("plain", [False, True])
 def test_weight_zero_is_the_first_reconstruction(chest_case, other, plain):
-    mixed, own = blend(chest_case, other, "liver,spleen", 0, plain=plain), reconstruct(chest_case, "liver,spleen")
+    mixed = blend(chest_case, other, "liver,spleen", 0, plain=plain)
+    own = reconstruct(replace(chest_case.tokens, details={}), "liver,spleen")  # blends have no fine tokens
     drawn = own.voxels > own.voxels.min()
     assert np.array_equal(mixed.affine, own.affine)
     assert np.count_nonzero(np.abs(mixed.voxels - own.voxels) > 5) < 0.02 * drawn.sum()
