@@ -25,12 +25,16 @@ class Blend:
 
     Averaged tokens draw one outline or the other where the two disagree, at half brightness. Here the two groups are
     decoded onto one grid, and the mix is of the distance to each surface and of the texture within it.
+
+    ``matrix`` is for two scans of one organ that have been aligned: it takes RAS points from the first to the second.
     """
 
-    def __init__(self, first: Case, second: Case, organs: str | Sequence[str]) -> None:
+    def __init__(
+        self, first: Case, second: Case, organs: str | Sequence[str], matrix: np.ndarray | None = None
+    ) -> None:
         self._first = first
         common = _common(first, second, organs)
-        self._pairs = [_Pair(first, second, organ) for organ in common]
+        self._pairs = [_Pair(first, second, organ, matrix) for organ in common]
         self.centres = [signatures_of(case, [common[0].name])[common[0]].centre_ras for case in (first, second)]
         """Of the first organ in each case, in RAS."""
         grid = first.tokens.grid
@@ -101,12 +105,30 @@ class _Shape:
         spread = np.maximum(result.spread, 0.5)
         return cls(layer, grid, centre, spread, (np.array([first, last]) - centre) / spread)
 
+    def laid_on(self, other: "_Shape", matrix: np.ndarray) -> "_Shape":
+        """On the other's voxels and with its centre and spread, so that nothing stretches it."""
+        moved = Grid(self.grid.shape, np.linalg.solve(matrix, self.grid.affine))
+        corners = other.grid.to_index(moved.corners())
+        box = tuple(
+            slice(int(low), int(high) + 2) for low, high in zip(np.floor(corners.min(0)), corners.max(0), strict=True)
+        )
+        grid = other.grid.crop(box)
+        occupancy, texture = (
+            resample(Scan(values, moved.affine), grid, smooth=False)
+            for values in (self.layer.occupancy, self.layer.texture)
+        )
+        ends = (np.array([corners.min(0), corners.max(0)]) - other.centre) / other.spread
+        centre = other.centre - [side.start for side in box]
+        return _Shape(Layer(grid.whole, occupancy, texture), grid, centre, other.spread, ends)
+
 
 class _Pair:
-    """One organ of both cases on the first's voxels, the second stretched to the same centre and spread."""
+    """One organ of both cases on the first's voxels: aligned, or else stretched to the same centre and spread."""
 
-    def __init__(self, first: Case, second: Case, organ: Organ) -> None:
-        self._shapes = ours, theirs = _Shape.of(first, organ), _Shape.of(second, organ)
+    def __init__(self, first: Case, second: Case, organ: Organ, matrix: np.ndarray | None) -> None:
+        ours = _Shape.of(first, organ)
+        theirs = _Shape.of(second, organ)
+        self._shapes = ours, theirs = ours, theirs if matrix is None else theirs.laid_on(ours, matrix)
         self._start = np.floor(np.minimum(ours.ends[0], theirs.ends[0]) * ours.spread + ours.centre) - _MARGIN
         stop = np.ceil(np.maximum(ours.ends[1], theirs.ends[1]) * ours.spread + ours.centre) + _MARGIN + 1
         self._size = tuple(int(size) for size in stop - self._start)

@@ -47,3 +47,12 @@ def test_what_cannot_be_mixed(chest_case, other):
         blend(chest_case, Case(other.model, replace(other.tokens, groups={})), "liver")
     with pytest.raises(InputError, match="different models"):
         blend(chest_case, Case(other.model, replace(other.tokens, model="another")), "liver")
+
+
+def test_an_aligned_mix_ends_where_the_alignment_puts_the_second_organ(chest_case):
+    matrix = np.eye(4)
+    matrix[:3] = [[0.96, -0.28, 0, 10], [0.28, 0.96, 0, -20], [0, 0, 1, 15]]
+    mix = Blend(chest_case, chest_case, "spleen", matrix)
+    (volume, _, start), (moved_volume, _, end) = (facts(mix.picture(weight, mix.grid)) for weight in (0, 1))
+    assert moved_volume == pytest.approx(volume, rel=0.05)
+    assert (matrix @ [*end, 1])[:3] == pytest.approx(start, abs=1.5)
