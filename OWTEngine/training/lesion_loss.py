@@ -28,6 +28,6 @@ def lesion_losses(separator: LesionSeparator, batch: LesionSamples) -> dict[str,
         healed = grown(batch.painted, 0, 1) & batch.host
         error = functional.smooth_l1_loss(clean[:, 0], batch.clean, reduction="none", beta=0.03) * healed
         return {
-            "lesions": 5 * entropy / judged.sum().clamp(min=1) + 1 - dice.mean(),
+            "lesions": 2 * entropy / judged.sum().clamp(min=1) + 1 - dice.mean(),
             "clean": 10 * (error.sum((1, 2, 3)) / (healed.sum((1, 2, 3)) + _SMOOTHING)).mean(),
         }

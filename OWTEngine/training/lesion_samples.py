@@ -100,6 +100,8 @@ def _vary(patch: Patch, organ: int) -> None:
     ]:
         if patch.chance(chance):
             change(patch)
+    if patch.chance(0.12):
+        scanners.streaks(patch)
     if patch.chance(0.4):  # the blotchy noise of a low dose
         patch.image = patch.image + patch.noise(uniform(2, 5)) * uniform(0, 16) * HU * (patch.image > 0.02)
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from OWTEngine.training.simulation.patch import Patch, blur
+from OWTEngine.training.simulation.patch import Patch, blur, smooth_noise
 
 
 def thick_slices(patch: Patch, axis: int = 0) -> None:
@@ -33,6 +33,16 @@ def metal(patch: Patch) -> None:
     slices = (k.abs() < uniform(1, 12))[:, None, None]
     patch.image = patch.image + slices * streaks * (patch.image > 0.02)
     patch.image = patch.image.masked_fill(patch.ellipsoid(centre, uniform(2.5, 9, 3)) < 1, 1)
+
+
+def streaks(patch: Patch) -> None:
+    """Arms that lie beside the body cast bands from left to right, mostly dark ones."""
+    uniform = patch.random.uniform
+    size = np.array(patch.image.shape) * patch.preset.framing.spacing
+    fine = smooth_noise(patch.image.shape, size / (uniform(3, 12), uniform(2, 7), 90), patch.random)
+    band = smooth_noise(patch.image.shape, size / (150, uniform(25, 60), 400), patch.random).clamp_(0, 1)
+    change = fine * (0.3 + band) * uniform(0.01, 0.05) - band * uniform(0, 0.07)
+    patch.image = patch.image + change.to(patch.image.device) * (patch.image > 0.02)
 
 
 def intensity(patch: Patch) -> None:

@@ -46,7 +46,7 @@ def paint_lesions(patch: Patch, host: Tensor, level: float) -> Tensor:
         count = random.integers(5, 18) if look.contrast < -20 * HU and patch.chance(0.2) else random.integers(1, 4)
         smallest, largest = np.log(look.radii_mm)
         for number in range(count):
-            radius = np.exp(smallest + (largest - smallest) * random.random() ** (1 + min(number, 4) / 3))
+            radius = np.exp(smallest + (largest - smallest) * random.random() ** (1.4 + min(number, 4) / 4))
             box, weight, change = _lesion(patch, random.choice(places), radius, look)
             tissue = torch.lerp(patch.image[box], bare[box], 1.0 if radius < 8 else random.uniform(0.7, 1)) + change
             patch.image[box] = torch.lerp(patch.image[box], tissue, weight * inside[box])
@@ -63,25 +63,25 @@ def _choose_look(level: float, random: np.random.Generator) -> _Look:
         return uniform(least, most) * HU * (random.random() < chance)
 
     if kind < 0.12:  # cysts
-        return _Look(min(to_water + uniform(0, 25) * HU, -25 * HU), (3, 25), uniform(0, 0.15))
-    if kind < 0.76:  # metastases, and most other tumours in the portal venous phase
-        contrast = max(-np.exp(uniform(np.log(14), np.log(85))) * HU, to_water)
+        return _Look(min(to_water + uniform(0, 25) * HU, -25 * HU), (3.5, 25), uniform(0, 0.15))
+    if kind < 0.78:  # metastases, and most other tumours in the portal venous phase
+        contrast = max(-np.exp(uniform(np.log(18), np.log(90))) * HU, to_water)
         return _Look(
             contrast,
-            (3.5 if contrast < -24 * HU else 6, 65),
-            uniform(0.1, 0.9),
+            (4 if contrast < -26 * HU else 7, 65),
+            uniform(0.1, 0.8),
             uniform(2, 14) * HU,
             sometimes(0.4, 10, 45),
             sometimes(0.2, 10, 45),
             random.random() < 0.06,
         )
-    if kind < 0.86:  # tumours that take up more contrast agent than the organ
-        return _Look(uniform(18, 65) * HU, (8, 50), uniform(0.1, 0.6), uniform(5, 20) * HU, sometimes(0.5, 25, 90))
+    if kind < 0.89:  # tumours that take up more contrast agent than the organ
+        return _Look(uniform(20, 65) * HU, (8, 60), uniform(0.1, 0.5), uniform(6, 28) * HU, sometimes(0.5, 25, 90))
     return _Look(  # as bright as the organ, and known by their texture and capsule
         uniform(-18, 12) * HU,
         (15, 65),
         uniform(0.05, 0.3),
-        uniform(12, 28) * HU,
+        uniform(15, 32) * HU,
         sometimes(0.6, 25, 70),
         sometimes(0.6, -30, 30),
         random.random() < 0.2,
