@@ -46,7 +46,8 @@ class PaperCodec:
 
     def encode(self, image: np.ndarray) -> dict[str, TokenGroup]:
         """The groups found in a prepared image."""
-        slabs = split_slabs(image, self._description.options["slab"])
+        options = self._description.options
+        slabs = split_slabs(image, options["slab"], options.get("context", 0))
         values = np.concatenate([self._graphs.run("encoder", image=slab)[0] for slab in slabs])
         box = tuple(slice(0, size) for size in image.shape[-3:])
         groups = {g.name: TokenGroup.quantize(box, values[:, g.label]) for g in self._description.groups}

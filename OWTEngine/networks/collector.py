@@ -81,11 +81,16 @@ class AttentionCollector(nn.Module):
         self.slices, self.groups = slices, groups
         self.alpha, self.gamma = nn.Linear(width * slices, groups * tokens), nn.Linear(width * slices, width)
 
+    def attention(self, holistic: Tensor) -> Tensor:
+        """Equation 1: (batch, d*h*w, width) to (batch, groups*tokens, h*w)."""
+        return self.alpha(self._columns(holistic)).mT.softmax(2)
+
     def forward(self, holistic: Tensor) -> Tensor:
-        """(batch, d*h*w, width) to (batch, groups, tokens, width)."""
-        columns = holistic.unflatten(1, (self.slices, -1)).permute(0, 2, 3, 1).flatten(2)
-        attention = self.alpha(columns).mT.softmax(2)
-        return (attention @ self.gamma(columns)).unflatten(1, (self.groups, -1))
+        """Equation 2: (batch, d*h*w, width) to (batch, groups, tokens, width)."""
+        return (self.attention(holistic) @ self.gamma(self._columns(holistic))).unflatten(1, (self.groups, -1))
+
+    def _columns(self, holistic: Tensor) -> Tensor:
+        return holistic.unflatten(1, (self.slices, -1)).permute(0, 2, 3, 1).flatten(2)
 
 
 class Prompts(nn.Module):

@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
 from OWTEngine.networks.backbones import Shape, start_like_mae
 from OWTEngine.networks.collector import AttentionCollector, Prompts
+from OWTEngine.networks.convolutional import SliceDecoder, SliceEncoder, Tiling
 from OWTEngine.networks.decoder import PatchDecoder, VQGANDecoder
 from OWTEngine.networks.encoder import PatchEncoder, VQGANEncoder
 from OWTEngine.networks.group_encoder import AttentionGroupEncoder
@@ -21,18 +23,22 @@ class PaperOWT(nn.Module):
 
     ``sharpness`` scales the first weights of the collector's and restorer's attention. Groups differ only by where
     they attend, so a short run needs them to start further apart.
+
+    The "conv" backbone takes ``conv_widths``, and sees ``context`` slices on each side of the one that it draws. With
+    ``tile``, equations 1 to 4 run on each square of so many patches a side, and each has ``tokens`` for every group.
     """
 
-    encoder: PatchEncoder | VQGANEncoder
-    decoder: PatchDecoder | VQGANDecoder
+    encoder: PatchEncoder | VQGANEncoder | SliceEncoder
+    decoder: PatchDecoder | VQGANDecoder | SliceDecoder
 
     def __init__(
         self,
         shape: Shape,
         groups: int,
         text: Tensor | None = None,
+        context: int = 0,
         *,
-        backbone: Literal["vit", "vqgan"] = "vit",
+        backbone: Literal["vit", "vqgan", "conv"] = "vit",
         tokens: int = 20,
         width: int = 768,
         patch: int = 16,
@@ -43,10 +49,22 @@ class PaperOWT(nn.Module):
         decoder_blocks: int = 8,
         vqgan_widths: Sequence[int] = (128, 128, 256, 256, 512),
         vqgan_blocks: int = 2,
+        conv_widths: Sequence[int] = (24, 48, 96, 128, 160),
+        tile: int = 0,
         sharpness: float = 1.0,
     ) -> None:
         super().__init__()
-        if backbone == "vit":
+        self.tiles = 1
+        if backbone != "conv" and (context or tile):
+            raise ValueError('only the backbone "conv" takes data.context and network.tile')
+        if backbone == "conv":
+            if shape[1] > 1:
+                raise ValueError('the backbone "conv" takes data.context in place of data.slab')
+            tiling = Tiling(shape, patch, tile, width)
+            self.tiles = math.prod(tiling.counts)
+            self.encoder = SliceEncoder(shape, context, conv_widths, encoder_blocks, patch, tiling)
+            self.decoder = SliceDecoder(shape, conv_widths, decoder_blocks, patch, tiling)
+        elif backbone == "vit":
             self.encoder = PatchEncoder(shape, patch, width, heads, encoder_blocks)
             self.decoder = PatchDecoder(shape, patch, width, decoder_heads, decoder_blocks)
         else:
@@ -57,20 +75,36 @@ class PaperOWT(nn.Module):
         self.group_encoder = AttentionGroupEncoder(width, heads, group_blocks)
         self.restorer = AttentionRestorer(width, math.prod(self.encoder.grid))
         start_like_mae(self)
+        if backbone == "conv":
+            self._start_clear(tiling.waves)
         for layer in (self.collector.alpha, self.restorer.phi):
             layer.weight.data *= sharpness
 
+    @torch.no_grad()
+    def _start_clear(self, waves: Tensor) -> None:
+        """Tokens start as means of the encoder's channels, and are restored to the patches that they came from."""
+        nn.init.eye_(self.collector.gamma.weight)
+        nn.init.eye_(self.restorer.psi.weight)
+        nn.init.constant_(self.group_encoder.norm.weight, 0.1)
+        self.restorer.phi.weight.copy_((waves - waves.mean(0)) / waves.shape[1] ** 0.5)
+
     def encode(self, image: Tensor) -> Tensor:
-        """(batch, channels, D, H, W) to (batch, groups, tokens, width)."""
-        return self.prompts(self.collector(self.encoder(image)))
+        """(batch, channels, D + 2*context, H, W) to (batch, groups, tiles*tokens, width)."""
+        return self.collect(self.encoder(image))
+
+    def collect(self, holistic: Tensor) -> Tensor:
+        """The encoder's output to (batch, groups, tiles*tokens, width)."""
+        groups = self.prompts(self.collector(holistic))
+        return groups.unflatten(0, (-1, self.tiles)).transpose(1, 2).flatten(2, 3)
 
     def decode(self, groups: Tensor, kept: Tensor | None = None) -> Tensor:
-        """(batch, any groups, tokens, width) to (batch, channels, D, H, W), from 0 to 1.
+        """(batch, any groups, tiles*tokens, width) to (batch, channels, D, H, W), from 0 to 1.
 
         A group that is false in ``kept`` (batch, groups) is as good as cut out, so samples of one batch can differ.
         """
+        groups = groups.unflatten(2, (self.tiles, -1)).transpose(1, 2).flatten(0, 1)
         tokens = groups.flatten(1, 2)
         if kept is not None:
-            kept = kept.repeat_interleave(groups.shape[2], 1)
+            kept = kept.repeat_interleave(self.tiles, 0).repeat_interleave(groups.shape[2], 1)
             tokens = tokens.masked_fill(~kept[..., None], 0)
         return (self.decoder(self.restorer(self.group_encoder(tokens, kept), kept)).float() + _DARK).sigmoid()

@@ -5,9 +5,13 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from OWTEngine.networks.convolutional import SliceEncoder
+from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.training.preset import Loss
 from OWTEngine.training.processes import summed
+from OWTEngine.training.samples import Samples
 
 _SMOOTHING = 20  # voxels: a speck of a class that the batch lacks costs little
 
@@ -34,6 +38,22 @@ def share_loss(share: Tensor, target: Tensor, settled: Tensor | None = None, siz
     total = size * (share * share + target * target).sum(1) + 2 * settled  # squares: least where share equals target
     overlap, total = summed(torch.stack([overlap[1:], total[1:]]))
     return 2 * entropy + 1 - ((2 * overlap + _SMOOTHING) / (total + _SMOOTHING)).mean()
+
+
+def attention_loss(network: PaperOWT, holistic: Tensor, batch: Samples) -> Tensor:
+    """How far each group's attention, as a mean over its tokens, is from lying evenly on its organ (Kullback-Leibler).
+
+    A small organ counts as much as the background, which it does not in L2. An unlabelled one does not count.
+    """
+    assert isinstance(network.encoder, SliceEncoder)
+    groups = network.collector.groups
+    with torch.autocast(holistic.device.type, enabled=False):
+        owner = batch.classes * (batch.classes < groups)
+        masks = owner == torch.arange(groups, device=owner.device)[:, None, None]
+        wanted = network.encoder.spread(masks.float())
+        attention = network.collector.attention(holistic.float()).unflatten(1, (groups, -1)).mean(2)
+        distance = functional.kl_div((attention.view_as(wanted) + 1e-8).log(), wanted, reduction="none").sum(3)
+        return (distance * batch.known[:, None, :groups]).mean()
 
 
 class PictureLoss(nn.Module):

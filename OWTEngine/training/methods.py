@@ -17,14 +17,14 @@ from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.training.framed_export import export_framed
 from OWTEngine.training.framed_loss import decode_groups, framed_losses
 from OWTEngine.training.lesion_loss import lesion_losses
-from OWTEngine.training.losses import PictureLoss, merge_unlabelled, share_loss
+from OWTEngine.training.losses import PictureLoss, attention_loss, merge_unlabelled, share_loss
 from OWTEngine.training.onnx_graph import save_graph
 from OWTEngine.training.preset import STRICT, Preset, explain, wrong_preset
 from OWTEngine.training.prompts import encode_prompts, write_prompts
 from OWTEngine.training.samples import Samples
 
 THRESHOLDS = {"draw": 0.02, "direct": 0.15, "indirect": 0.15}  # the paper's
-_MAY_BE_ZERO = ("depths", "stem_depth", "detail", "pose", "group_encoder")  # keys of [network]
+_MAY_BE_ZERO = ("depths", "stem_depth", "detail", "pose", "group_encoder", "tile")  # keys of [network]
 
 
 class Drawing(NamedTuple):
@@ -99,12 +99,18 @@ class Paper(Method):
         super().__init__()
         text = encode_prompts(write_prompts(preset), preset.text.encoder) if preset.text.encoder else None
         self.shape = preset.input_shape
-        self.network = _build(PaperOWT, preset, self.shape, len(preset.organs) + 1, text)
+        self.context = preset.data.context
+        self.network = _build(PaperOWT, preset, self.shape, len(preset.organs) + 1, text, self.context)
         self.loss = PictureLoss(preset.loss)
+        self.guidance = preset.loss.attention
 
     def forward(self, batch: Samples) -> dict[str, Tensor]:
         kept, target = group_target(batch)
-        return self.loss(self.network.decode(self.network.encode(batch.image), kept), target)
+        holistic = self.network.encoder(batch.image)
+        losses = self.loss(self.network.decode(self.network.collect(holistic), kept), target)
+        if self.guidance:
+            losses["attention"] = self.guidance * attention_loss(self.network, holistic, batch)
+        return losses
 
     def draw(self, batch: Samples) -> Drawing:
         groups = self.network.encode(batch.image)
@@ -112,10 +118,12 @@ class Paper(Method):
         return Drawing(middle(self.network.decode(groups)), _strongest(torch.stack(organs, 1), THRESHOLDS["direct"]))
 
     def export(self, folder: Path, examples: Iterable[Samples]) -> dict[str, Any]:
-        network, image = self.network, torch.zeros(1, *self.shape)
+        network = self.network
+        channels, slab, *plane = self.shape
+        image = torch.zeros(1, channels, slab + 2 * self.context, *plane)
         save_graph(network, network.encode, {"image": (image, ())}, folder / "encoder.onnx")
         save_graph(network, network.decode, {"groups": (network.encode(image).detach(), (1,))}, folder / "decoder.onnx")
-        return {"codec": "paper", "options": {"slab": self.shape[1]}, "thresholds": THRESHOLDS}
+        return {"codec": "paper", "options": {"slab": slab, "context": self.context}, "thresholds": THRESHOLDS}
 
 
 class Autoencoder(Method):
@@ -189,7 +197,8 @@ def group_target(batch: Samples) -> tuple[Tensor, Tensor]:
     tied[:, 0] = True
     kept = torch.where(tied, (batch.kept & tied).any(1, keepdim=True), batch.kept)
     owner = batch.classes * (batch.classes < groups)
-    return kept, batch.image * kept.gather(1, owner.flatten(1)).view_as(owner)[:, None]
+    context = (batch.image.shape[2] - owner.shape[1]) // 2
+    return kept, batch.image.narrow(2, context, owner.shape[1]) * kept.gather(1, owner.flatten(1)).view_as(owner)[:, None]
 
 
 def middle(volumes: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ Factor = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 LabelValues = Annotated[list[Positive], BeforeValidator(lambda v: [v] if type(v) is int else v), Field(min_length=1)]
-_SLICE_AUGMENTATION = ("turn", "zoom", "intensity")
+_SLICE_AUGMENTATION = ("turn", "zoom", "elastic", "intensity", "enhancement")
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,9 @@ class Schedule:
 class Data:
     share: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the training cases
     slab: Positive = 1  # slices in one input
+    context: Count = 0  # further slices on each side of it, which the encoder sees and the decoder does not draw
     slices: Count = 0  # each case is cut or padded to this many round its organs; 0 keeps all
-    focus: dict[str, Factor] = field(default_factory=dict)  # patches lie on these organs so many times as often
+    focus: dict[str, Factor] = field(default_factory=dict)  # samples lie on these organs so many times as often
     lesion_patch: tuple[Positive, Positive, Positive] = (32, 96, 96)  # holds half a liver on the bundled models' grid
 
 
@@ -95,6 +96,7 @@ class Data:
 class Loss:
     lpips: Amount = 0.0  # its weight beside L2
     lpips_folder: str = ""
+    attention: Amount = 0.0  # the weight of a cross-entropy that leads each group's attention to its organ
     favour: dict[str, Factor] = field(default_factory=dict)  # the model multiplies these organs' odds by so much
 
 
@@ -237,6 +239,10 @@ def _faults(preset: Preset) -> Iterator[str]:
         yield f"the label value {shared[0]} belongs to two organs"
     if preset.text.encoder and (preset.method != "paper" or "{}" not in preset.text.template):
         yield 'text needs method "paper", and {} in its template'
+    if preset.data.context and (preset.method != "paper" or preset.modality == "RGB"):
+        yield 'data.context needs method "paper", and volumes'
+    if preset.loss.attention and preset.network.get("backbone") != "conv":
+        yield 'loss.attention needs the backbone "conv"'
     if preset.loss.lpips and preset.method not in ("paper", "mae"):
         yield 'loss.lpips needs method "paper" or "mae"'
     if preset.augmentation.from_ct and preset.modality != "MR":
@@ -252,6 +258,8 @@ def _faults(preset: Preset) -> Iterator[str]:
     if 0 < preset.data.slices < preset.data.slab or (preset.modality == "RGB" and preset.data.slices > 1):
         yield "data.slices must be at least data.slab, and 0 for pictures"
     unused = [key for key, value in asdict(preset.augmentation).items() if value and key not in _SLICE_AUGMENTATION]
-    unused += [key for key, value in (("data.focus", preset.data.focus), ("loss.favour", preset.loss.favour)) if value]
-    if unused or preset.patches or schedule.optimizer == "muon":
-        yield f'only method "framed" takes {", ".join(unused) or "patches and Muon"}'
+    unused += [key for key, value in (("patches", preset.patches), ("loss.favour", preset.loss.favour)) if value]
+    if unused:
+        yield f'only method "framed" takes {", ".join(unused)}'
+    if schedule.optimizer == "muon" and preset.network.get("backbone") != "conv":
+        yield 'Muon needs method "framed", or the backbone "conv"'
