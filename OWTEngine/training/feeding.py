@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,16 +12,19 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
 from OWTEngine.training.samples import Sampler, Samples
+from OWTEngine.training.slices import Slices
 
 _MOST_WORKERS = 16  # by default, for each GPU
 
 
 @dataclass(frozen=True)
-class _Steps(Dataset[list[Samples]]):
+class _Steps(Dataset[list[Any]]):
     sampler: Sampler
     places: list[list[int]]
 
-    def __getitem__(self, step: int) -> list[Samples]:
+    def __getitem__(self, step: int) -> list[Any]:
+        if isinstance(self.sampler, Slices):  # they are augmented on the device, a whole batch at once
+            return [self.sampler.cut(step, part) for part in self.places]
         parts = (self.sampler(step, part, torch.device("cpu")) for part in self.places)
         return [part._replace(classes=part.classes.byte()) for part in parts]  # an eighth as much to pass on
 
@@ -44,7 +48,10 @@ def feed(
     )
     for parts in loader:
         moved = tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), parts)
-        yield [part._replace(classes=part.classes.long()) for part in moved]
+        if isinstance(sampler, Slices):
+            yield [sampler.vary(*part) for part in moved]
+        else:
+            yield [part._replace(classes=part.classes.long()) for part in moved]
 
 
 def _leave_signals_to_the_loop(_: int) -> None:

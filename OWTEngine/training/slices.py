@@ -1,5 +1,6 @@
 """Whole slices for the paper's models, augmented on the device. Samples depend on the seed and their number alone."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._pytree import tree_map_only
 
 from OWTEngine.training.cache import Prepared
 from OWTEngine.training.preset import Preset
@@ -32,6 +34,10 @@ class Slices:
 
     def __call__(self, step: int, places: Sequence[int], device: torch.device) -> Samples:
         """The samples at ``places`` in the whole batch of ``step``. Images, unlike labels, hold ``data.context``."""
+        return self.vary(*tree_map_only(Tensor, lambda tensor: tensor.to(device), self.cut(step, places)))
+
+    def cut(self, step: int, places: Sequence[int]) -> tuple[Samples, Tensor]:
+        """The samples as they are stored, and for each the numbers from -1 to 1 that ``vary`` changes it by."""
         preset = self._preset
         seed = preset.schedule.seed
         channels, slab, *plane = preset.input_shape
@@ -49,12 +55,14 @@ class Slices:
             usual = random.uniform(-1, 1, 7)
             seeds.append(int(random.integers(2**62)))
             changes.append([*usual, *random.uniform(-1, 1, 2 + 2 * _KNOTS**2)])
-        image, classes, *flags = (
-            torch.from_numpy(np.asarray(array)).to(device) for array in (images, labels, known, kept)
-        )
-        moves, lights, bends = np.split(np.array(changes), [4, 9], 1)
-        image, classes = _move(image.float(), classes, moves, bends, preset)
-        return Samples(_light(image, lights, preset), classes.long(), flags[0], flags[1], seeds)
+        tensors = (torch.from_numpy(np.asarray(array)) for array in (images, labels, known, kept))
+        return Samples(*tensors)._replace(seeds=seeds), torch.from_numpy(np.array(changes, np.float32))
+
+    def vary(self, samples: Samples, changes: Tensor) -> Samples:
+        """Augment, on the device that the samples are on. This costs many times as much as ``cut``."""
+        moves, lights, bends = changes.tensor_split([4, 9], 1)
+        image, classes = _move(samples.image.float(), samples.classes, moves, bends, self._preset)
+        return samples._replace(image=_light(image, lights, self._preset), classes=classes.long())
 
 
 @lru_cache(maxsize=4)
@@ -88,43 +96,39 @@ def _cut(case: Prepared, first: int, image: np.ndarray, labels: np.ndarray) -> N
         image[:, low - first : high - first + 2 * context] = slices
 
 
-def _move(
-    image: Tensor, classes: Tensor, moves: np.ndarray, bends: np.ndarray, preset: Preset
-) -> tuple[Tensor, Tensor]:
-    """Turn, zoom and bend, by each sample's numbers from -1 to 1. A zoomed slice also moves by up to half as much."""
+def _move(image: Tensor, classes: Tensor, moves: Tensor, bends: Tensor, preset: Preset) -> tuple[Tensor, Tensor]:
+    """Turn, zoom and bend. A zoomed slice also moves by up to half as much."""
     ranges = preset.augmentation
     if not (ranges.turn or ranges.zoom or ranges.elastic):
         return image, classes
-    angle, zoom, across, down = moves.T
+    angle, zoom, across, down = moves.T[..., None, None]
     rows, columns = image.shape[3:]
-    turn = np.exp(ranges.zoom * zoom + 1j * np.radians(ranges.turn) * angle)
-    shift = ranges.zoom / 2 * np.array([across, down])
-    matrix = [[turn.real, -turn.imag * rows / columns, shift[0]], [turn.imag * columns / rows, turn.real, shift[1]]]
-    x, y, one = image.new_tensor(np.array(matrix)).permute(1, 2, 0)[..., None, None]
+    scale = (ranges.zoom * zoom).exp()
+    cos = scale * (math.radians(ranges.turn) * angle).cos()
+    sin = scale * (math.radians(ranges.turn) * angle).sin()
     i, j = ((2 * torch.arange(n, device=image.device) + 1) / n - 1 for n in (columns, rows))
-    grid = (x * i + one) + y * j[:, None]
+    x = cos * i + ranges.zoom / 2 * across - sin * rows / columns * j[:, None]
+    y = sin * columns / rows * i + ranges.zoom / 2 * down + cos * j[:, None]
     if ranges.elastic:
-        half_mm = np.array([columns, rows]) * preset.framing.spacing[:0:-1] / 2
-        knots = bends.reshape(-1, 2, _KNOTS, _KNOTS) * ranges.elastic / half_mm[:, None, None]
-        grid += functional.interpolate(image.new_tensor(knots), (rows, columns), mode="bicubic", align_corners=True)
-    grid = grid.permute(0, 2, 3, 1)
+        knots = ranges.elastic * bends.unflatten(1, (2, _KNOTS, _KNOTS))
+        shifts_mm = functional.interpolate(knots, (rows, columns), mode="bicubic", align_corners=True)
+        x += shifts_mm[:, 0] * (2 / columns / preset.framing.spacing[2])
+        y += shifts_mm[:, 1] * (2 / rows / preset.framing.spacing[1])
+    grid = torch.stack([x, y], -1)
     moved = functional.grid_sample(image.flatten(1, 2), grid, align_corners=False).view_as(image)
     return moved, functional.grid_sample(classes.float(), grid, "nearest", align_corners=False)
 
 
-def _light(image: Tensor, lights: np.ndarray, preset: Preset) -> Tensor:
-    """Change the enhancement and the brightness, by each sample's numbers from -1 to 1."""
+def _light(image: Tensor, lights: Tensor, preset: Preset) -> Tensor:
+    """Change the enhancement and the brightness, in place."""
     ranges = preset.augmentation
-
-    def amounts(chance: float, draws: np.ndarray, values: np.ndarray) -> Tensor:
-        return image.new_tensor(values * ((draws + 1) / 2 < chance)).view(-1, 1, 1, 1, 1)
-
-    lit, gain, offset, enhanced, agent = lights.T
+    lit, gain, offset, enhanced, agent = lights.T[..., None, None, None, None]
     if ranges.enhancement and preset.framing.window:
         low, high = preset.framing.window
         owed = (image - (_UNENHANCED_HU - low) / (high - low)).clamp_(min=0)
-        image.addcmul_(owed, amounts(ranges.enhancement, enhanced, 0.6 * agent - 0.2)).clamp_(0, 1)
+        chosen = (enhanced + 1) / 2 < ranges.enhancement
+        image.addcmul_(owed, (0.6 * agent - 0.2) * chosen).clamp_(0, 1)
     if ranges.intensity:
-        image.mul_(1 + amounts(ranges.intensity, lit, 0.08 * gain))
-        image.add_(amounts(ranges.intensity, lit, 0.01 * offset)).clamp_(0, 1)
+        chosen = (lit + 1) / 2 < ranges.intensity
+        image.mul_(1 + 0.08 * gain * chosen).add_(0.01 * offset * chosen).clamp_(0, 1)
     return image

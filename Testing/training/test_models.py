@@ -53,8 +53,9 @@ def unseen(preset):
 
 
 def as_slabs(image, preset):
-    channels, slab, *plane = preset.input_shape
-    return torch.from_numpy(image).reshape(channels, -1, slab, *plane).transpose(0, 1)
+    slab, context = preset.data.slab, preset.data.context
+    padded = np.pad(image.reshape(-1, *image.shape[-3:]), [(0, 0), (context, context), (0, 0), (0, 0)], "edge")
+    return torch.from_numpy(padded).unfold(1, slab + 2 * context, slab).permute(1, 0, 4, 2, 3)
 
 
 def dice(one, other):
