@@ -17,6 +17,7 @@ from OWTEngine.inference.baselines import Baseline
 from OWTEngine.inference.folder import describe
 from OWTEngine.inference.model import Model
 from OWTEngine.inference.placing import place
+from OWTEngine.inference.quality import doubt
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.scans.body import prepare
 from OWTEngine.training.cache import prepare_data_set
@@ -195,7 +196,7 @@ def test_the_card_and_the_pictures(trained):
     assert EventAccumulator(str(run / "tensorboard")).Reload().Tags()["images"] == ["held-out cases"]
 
 
-def test_quality_is_calibrated_only_with_enough_held_out_cases(trained, tmp_path):
+def test_quality_is_calibrated_only_with_enough_held_out_cases(trained, tmp_path, monkeypatch):
     run = trained("compact-ct")
     (liver,) = OWTEngine.segment(phantom(99)[0], "liver", run).measurements
     assert (liver.quality, liver.mark) == (None, "not measured")  # it held out one
@@ -203,7 +204,13 @@ def test_quality_is_calibrated_only_with_enough_held_out_cases(trained, tmp_path
     preset = in_torch(run)[0]
     held_out = prepare_data_set(find_cases(write_phantoms(tmp_path / "new", 3, seed=50)), preset, tmp_path / "cache")
     model = OWTEngine.load_model(run).description
-    factors = calibrate(model.folder, held_out, replace(preset, augmentation=Augmentation(intensity=1)))
+    preset = replace(preset, augmentation=Augmentation(intensity=1))
+    assert calibrate(model.folder, held_out, preset)["liver"] == 1  # the least: this model doubts more than it errs
+
+    for module in ("OWTEngine.training.calibration", "OWTEngine.inference.quality"):  # a model that is too sure
+        monkeypatch.setattr(f"{module}.doubt", lambda *mask: doubt(*mask) / 100)
+    factors = calibrate(model.folder, held_out, preset)
+    assert factors["liver"] > 10
     scan, labels = phantom(99)
     result = OWTEngine.segment(scan, "liver", Model(replace(model, calibration=factors)))
     assert result.measurements[0].quality == pytest.approx(dice(result.mask.voxels == 1, labels.voxels == 1), abs=0.04)
