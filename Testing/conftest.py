@@ -13,3 +13,8 @@ def chest():
 @pytest.fixture(scope="session")
 def chest_case(chest):
     return OWTEngine.open_case(chest)
+
+
+def pytest_collection_modifyitems(items):
+    """Training's files take longest, and each runs on one core. Started last, they would leave the other cores idle."""
+    items.sort(key=lambda item: item.path.parent.name != "training")
