@@ -178,7 +178,7 @@ def _with_pynrrd(path: Path, data_file: Path, to_lps: np.ndarray) -> Stored:
     def planes(frame: int) -> Iterator[np.ndarray]:
         limits.check_size((frames, *grid.shape), path)  # all frames are read at once
         with reading(data_file, nrrd.NRRDError):
-            yield from np.moveaxis(loaded()[0], spatial, (-1, -2, -3)).reshape(-1, *grid.shape)[frame]
+            yield from np.moveaxis(loaded()[0], spatial.tolist(), (-1, -2, -3)).reshape(-1, *grid.shape)[frame]
 
     loaded = cache(partial(nrrd.read, str(path)))
     with reading(path, nrrd.NRRDError):
