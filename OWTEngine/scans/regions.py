@@ -17,7 +17,7 @@ def regions_of(labels: np.ndarray, organs: Sequence[Organ]) -> dict[Organ, Regio
         return {}
     voxels = labels[filled]
     facts = cc3d.statistics(voxels if voxels.dtype.kind == "u" else voxels.clip(0).astype(np.uint16))
-    present = {label: facts["bounding_boxes"][label] for label in np.flatnonzero(facts["voxel_counts"])}
+    present = {label: facts["bounding_boxes"][label] for label in np.flatnonzero(facts["voxel_counts"]).tolist()}
     own = {}
     for organ in organs:
         if box := present.get(organ.label):

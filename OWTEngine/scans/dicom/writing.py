@@ -37,7 +37,7 @@ _ITEM = struct.pack("<HH", 0xFFFE, 0xE000)
 
 def item(**elements: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(elements)
+    dataset.update(elements)  # type: ignore[arg-type]  # pydicom takes keywords too, though its types say tags
     return dataset
 
 
