@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from OWTEngine.datasets.masks import read_mask as read_mask
     from OWTEngine.errors import InputError as InputError
     from OWTEngine.evaluation.run import evaluate as evaluate
     from OWTEngine.inference.api import Segmentation as Segmentation
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from OWTEngine.search.indexing import rebuild as rebuild
     from OWTEngine.search.library import Library as Library
     from OWTEngine.studies.batch import segment_many as segment_many
+    from OWTEngine.studies.measuring import measure as measure
+    from OWTEngine.studies.page import write_review as write_review
+    from OWTEngine.studies.review import Review as Review
     from OWTEngine.tokens.file import load_tokens as load_tokens
     from OWTEngine.tokens.file import save_tokens as save_tokens
     from OWTEngine.tokens.groups import Tokens as Tokens
@@ -40,6 +44,10 @@ _HOMES = {
     "search.blending": ["Blend", "blend"],
     "search.indexing": ["index", "rebuild"],
     "search.library": ["Library"],
+    "datasets.masks": ["read_mask"],
+    "studies.measuring": ["measure"],
+    "studies.page": ["write_review"],
+    "studies.review": ["Review"],
     "tokens.file": ["load_tokens", "save_tokens"],
     "tokens.groups": ["Tokens"],
 }

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from OWTEngine.cli import evaluate, scans, search, train
+from OWTEngine.cli import evaluate, scans, search, studies, train
 from OWTEngine.errors import InputError
 
 
@@ -21,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="OWTEngine", description="Organ-wise tokenization of CT and MRI. Research use only.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     scans.add_commands(commands)
+    studies.add_commands(commands)
     search.add_commands(commands)
     train.add_commands(commands)
     evaluate.add_commands(commands)

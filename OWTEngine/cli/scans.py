@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model, add_output, write_output
 from OWTEngine.cli.printing import print_failures, print_notes
+from OWTEngine.cli.studies import MASK
 from OWTEngine.errors import InputError
 from OWTEngine.files import replacing
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from OWTEngine.inference.api import Segmentation
     from OWTEngine.inference.case import Case
     from OWTEngine.inference.lesions import Lesion
+    from OWTEngine.studies.tables import Row
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,7 +29,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, segment)
     parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help=f"{SCAN}; or many, or a folder tree")
     add_output(
-        parser, "OUT", ".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .stl, .csv or .json; for many scans, a folder"
+        parser,
+        "OUT",
+        ".nii.gz, .nii, .nrrd, .mha, .seg.nrrd, .dcm, .rtstruct.dcm, .stl, .csv or .json; for many scans, a folder",
     )
     parser.add_argument("--organs", help="such as liver,kidneys or all,liver_lesions; default: all")
     parser.add_argument("--mask", choices=["direct", "indirect"], default="direct", help="default: direct")
@@ -45,6 +49,8 @@ def add_commands(commands: Commands) -> None:
         if command is reconstruct:
             parser.add_argument("--organs", help="such as liver,background; default: all groups")
             parser.add_argument("--without", metavar="GROUPS", help="leave these out, such as liver_lesions")
+        else:
+            parser.add_argument("--labels", type=Path, metavar="MASK", help=f"make tokens from your outlines: {MASK}")
         add_model(parser)
         add_choice_of_volume(parser)
 
@@ -89,9 +95,9 @@ def segment(arguments: Namespace) -> int:
     )
     result = api.segment(case, arguments.organs, mask=arguments.mask, threshold=arguments.threshold)
     result = replace(result, notes=(*result.notes, *format_notes(result.mask.grid, output)))
-    organs = [asdict(row) for row in result.measurements]
+    organs, about = _rows(case, result, arguments) if as_table or arguments.json else ([], {})
     origin = made_by(case.model.description, arguments.mask, arguments.threshold) | {"notes": " ".join(result.notes)}
-    write_table = partial(write_measurements, [row | origin for row in organs])
+    write_table = partial(write_measurements, [{"scan": about["scan"]} | row | origin | about for row in organs])
     with ExitStack() as both:  # neither file is replaced unless both can be
         if arguments.probabilities:
             check_probabilities_path(arguments.probabilities, result.mask.sources)
@@ -100,10 +106,25 @@ def segment(arguments: Namespace) -> int:
         if arguments.probabilities:
             save_probabilities(case, arguments.probabilities, arguments.organs)
     if arguments.json:
-        print(json.dumps({"model": result.model, "notes": result.notes, "organs": organs} | _lesions(result), indent=1))
+        print(
+            json.dumps(
+                {"model": result.model, "notes": result.notes, "organs": organs} | about | _lesions(result), indent=1
+            )
+        )
     else:
         _print_table(result)
     return 0
+
+
+def _rows(case: "Case", result: "Segmentation", arguments: Namespace) -> "tuple[list[Row], Row]":
+    """Each organ's row with its details, and what there is to say of the scan. Only tables and JSON show these."""
+    from OWTEngine.inference.measure import with_details
+    from OWTEngine.studies.naming import name_of
+    from OWTEngine.studies.tables import scan_columns
+
+    organs = [asdict(row) for row in with_details(result.measurements, result.results, case.scan)]
+    name = name_of(arguments.scans[0], result.mask.sources, arguments.series, arguments.frame)
+    return organs, {"scan": name} | scan_columns(case.scan, organs, case.model.description.modality)
 
 
 def _segment_many(arguments: Namespace) -> int:
@@ -153,7 +174,12 @@ def encode(arguments: Namespace) -> None:
     from OWTEngine.tokens.file import check_token_path, save_tokens
 
     check_token_path(arguments.output)
-    case = _open(arguments.scan, arguments)
+    if arguments.labels:
+        from OWTEngine.studies.labels import open_labelled
+
+        case = open_labelled(arguments.scan, arguments.labels, arguments.model, arguments.series, arguments.frame)
+    else:
+        case = _open(arguments.scan, arguments)
     write_output(arguments, partial(save_tokens, case.tokens), [arguments.scan])
     _print_summary(case, arguments.output)
 

@@ -78,8 +78,13 @@ def _members(names: Sequence[str], organs: Sequence[Organ]) -> dict[Organ, list[
     for name in names:
         if name not in used:
             others.setdefault(tidy(name), []).append(name)
-    first = 1 + max(organ.label for organ in (*organs, *ORGANS))
-    return members | {Organ(name, label): own for label, (name, own) in enumerate(others.items(), first)}
+    free = 1 + max(organ.label for organ in (*organs, *ORGANS))
+    for name, own in others.items():
+        value = re.fullmatch(r"label_(\d+)", name)  # an unnamed value stays what it is, where it can
+        label = int(value[1]) if value and free <= int(value[1]) <= _MOST_LABELS - len(others) else free
+        members[Organ(name, label)] = own
+        free = label + 1
+    return members
 
 
 def _of_label_map(

@@ -15,6 +15,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.api import Names, Segmentation, segment
 from OWTEngine.inference.case import ModelLike
 from OWTEngine.inference.folder import bundled_names, describe, digest
+from OWTEngine.inference.measure import with_details
 from OWTEngine.inference.model import load_model
 from OWTEngine.scans.find import Source, find_scans
 from OWTEngine.scans.identity import conceal, content_digest, file_stamp, stamp
@@ -30,7 +31,7 @@ from OWTEngine.studies.folder import (
     warnings_of,
     write_tables,
 )
-from OWTEngine.studies.naming import Naming
+from OWTEngine.studies.naming import Naming, without_patient
 from OWTEngine.studies.records import Record, mask_records
 from OWTEngine.studies.tables import made_by, scan_columns
 
@@ -168,7 +169,9 @@ class _Run:
             failures.pop(source.place, None)
             if (reason := self.batch.failures.get(source.title)) and not (now and now in masked):
                 places = sorted({*map(str, source.files), str(source.path)}, key=len, reverse=True)
-                failures[source.place] = source.name, re.sub("|".join(map(re.escape, places)), "The scan", reason)
+                name = without_patient(source.name, source.files)
+                name += "" if name == source.name else f"_{source.place[:8]}"
+                failures[source.place] = name, re.sub("|".join(map(re.escape, places)), "The scan", reason)
         store_failures(self._folder, failures)
 
     def _record(self, name: str) -> Record:
@@ -196,6 +199,7 @@ class _Run:
     def _keep(self, source: Source, record: Record) -> None:
         """Keep the mask of a scan that had to be read to be recognised. Version 1 did not say what made its rows."""
         record.rows = [row | self._settings.made_by[row["model"]] for row in record.rows]
+        record.modality = self._settings.models[record.rows[0]["model"]].modality
         record.store()
         self._finished[source] = record
         self.batch.skipped += 1
@@ -204,11 +208,13 @@ class _Run:
         with listing_failure(self.batch.failures, source.title):
             notes = (*result.notes, *format_notes(result.mask.grid, record.path))
             model = self._settings.models[result.model]
-            rows = [asdict(row) for row in result.measurements]
+            rows = [asdict(row) for row in with_details(result.measurements, result.results, scan)]
             facts = self._settings.made_by[model.name] | {"notes": " ".join(notes)}
             facts |= scan_columns(scan, rows, model.modality)
             record.rows = [{"scan": record.name} | row | facts for row in rows]
             record.organs = {group.name: group.label for group in model.groups[1:]}
+            record.modality = model.modality
+            record.lesions = None if result.lesions is None else [lesion.row() for lesion in result.lesions]
             record.verdict = ""
             record.edit = ""
             record.settings = self._settings.digest

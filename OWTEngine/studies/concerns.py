@@ -26,6 +26,7 @@ _LEAST_SHOWN = 0.15
 class Concern(NamedTuple):
     weight: float
     text: str
+    organ: str = ""
 
 
 def gravity(concerns: Sequence[Concern]) -> float:
@@ -73,7 +74,7 @@ class _Usual:
         if self._organ.facts.part_of:  # a lesion may be any size, or absent
             return
         for weight, text in self._faults(row):
-            yield Concern(weight * self._share, f"{self._organ.title}: {text}")
+            yield Concern(weight * self._share, f"{self._organ.title}: {text}", self._organ.name)
 
     def _is_cut(self, row: Row) -> bool:
         """A tube always runs out of the scan, so its volume says nothing."""

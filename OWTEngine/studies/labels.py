@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from OWTEngine.datasets.masks import Mask, read_mask
 from OWTEngine.errors import InputError
 from OWTEngine.files import digest, file_digest
+from OWTEngine.inference.case import Case, ModelLike, open_case
+from OWTEngine.inference.model import load_model
 from OWTEngine.organs import Organ
 from OWTEngine.scans.identity import content_digest
+from OWTEngine.scans.modality import guess_modality
+from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 from OWTEngine.studies.folder import current_records, is_batch
 from OWTEngine.studies.records import REJECTED, Record
+from OWTEngine.tokens.file import is_token_file
 
 
-def labels_for(path: str | Path, scan: Scan, organs: Sequence[Organ]) -> Mask:
+def labels_for(path: str | Path, scan: Scan, organs: Sequence[Organ] | None = None) -> Mask:
     """The scan's mask with the labels of ``organs``. In a batch folder, the scan is known by its content."""
     path = Path(path)
     if not is_batch(path):
@@ -23,6 +29,28 @@ def labels_for(path: str | Path, scan: Scan, organs: Sequence[Organ]) -> Mask:
     if record.verdict == REJECTED:
         raise InputError(f"The mask of {record.name} was rejected. Correct and accept it, or leave the scan out.")
     return record.read_mask(scan, organs)
+
+
+def open_labelled(
+    scan: str | Path | Scan,
+    labels: str | Path,
+    model: ModelLike = None,
+    series: str | None = None,
+    frame: int | None = None,
+) -> Case:
+    """The case whose tokens are collected from the outlines in ``labels``. What the mask had to say joins its notes."""
+    if not isinstance(scan, Scan):
+        if is_token_file(scan):
+            raise InputError("Tokens are collected from the scan, so a mask cannot change a token file. Give the scan.")
+        scan = read_scan(scan, series, frame)
+    loaded = load_model(guess_modality(scan).lower() if model is None else model)
+    groups = loaded.description.groups[1:]
+    mask = labels_for(labels, scan, groups)
+    notes = [*scan.notes, *mask.notes]
+    if unknown := [organ for organ in mask.segments if organ not in groups]:
+        notes.append(f"The model has no group for: {', '.join(organ.title for organ in unknown)}.")
+    known = replace(mask, segments={organ: own for organ, own in mask.segments.items() if organ in groups})
+    return open_case(replace(scan, notes=tuple(notes)), loaded, labels=known.labels)
 
 
 def labels_stamp(path: str | Path, content: str) -> str:

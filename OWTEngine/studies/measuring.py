@@ -1,11 +1,14 @@
 """Measure a mask, whoever drew it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from OWTEngine.datasets.masks import Mask, read_mask
+from OWTEngine.inference.lesions import largest_first, lesions_in
 from OWTEngine.inference.measure import Measurement, results_of, rows_of
 from OWTEngine.organs import Organ
 from OWTEngine.scans.read import read_scan
@@ -16,8 +19,9 @@ from OWTEngine.scans.scan import Scan
 class Measured:
     organs: tuple[Organ, ...]
     measurements: list[Measurement]  # one for each of ``organs``
-    lesions: list[dict[str, Any]] | None  # a row for each, largest first; None if the mask does not speak of lesions
     notes: tuple[str, ...]
+    lesions: list[dict[str, Any]] | None = None  # a row for each, largest first; None if the mask has no word on them
+    lesion_percent: dict[str, float] = field(default_factory=dict)  # of their organ's volume
 
 
 def measure(scan: str | Path | Scan, mask: str | Path | Mask, organs: Sequence[Organ] | None = None) -> Measured:
@@ -25,5 +29,16 @@ def measure(scan: str | Path | Scan, mask: str | Path | Mask, organs: Sequence[O
     scan = scan if isinstance(scan, Scan) else read_scan(scan)
     mask = mask if isinstance(mask, Mask) else read_mask(mask, scan, organs)
     results = results_of(scan, mask.segments)
-    lesions = None
-    return Measured(mask.organs, rows_of(results, mask.organs, scan), lesions, (*scan.notes, *mask.notes))
+    rows = rows_of(results, mask.organs, scan)
+    notes = (*scan.notes, *mask.notes)
+    if not any(organ.facts.part_of for organ in mask.organs):
+        return Measured(mask.organs, rows, notes)
+    groups = [result for organ, result in results.items() if organ.facts.part_of]
+    lesions = largest_first([lesion for group in groups for lesion in lesions_in(group, scan.voxels[group.box])])
+    sizes = {organ.name: np.count_nonzero(inside) for organ, (_, inside) in mask.segments.items()}
+    percent = {
+        organ.name: float(f"{100 * sizes[organ.name] / sizes[organ.facts.part_of]:.3g}")
+        for organ in results
+        if organ.facts.part_of in sizes
+    }
+    return Measured(mask.organs, rows, notes, [lesion.row() for lesion in lesions], percent)

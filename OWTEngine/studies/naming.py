@@ -1,11 +1,46 @@
 """Which of a batch folder's names belongs to which scan."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from OWTEngine.errors import InputError
+from OWTEngine.scans.dicom.archives import closing_zips, is_zip, members
+from OWTEngine.scans.dicom.visit import name_words
 from OWTEngine.scans.find import Source
+from OWTEngine.scans.formats import VOLUMES, extension
 from OWTEngine.scans.identity import conceal
 from OWTEngine.scans.scan import Scan
 from OWTEngine.studies.records import Record
+
+_FILES_ASKED = 8  # of a zip, which may start with other files
+
+
+def name_of(path: Path, files: Sequence[Path], series: str | None = None, frame: int | None = None) -> str:
+    """What a table calls a scan that was given alone. ``files`` are those that it was read from."""
+    name = path.resolve().name
+    name = name.removesuffix(name[len(name) - len(extension(path, (*VOLUMES, ".zip", ".dcm", ".owt")) or "") :])
+    return without_patient(name + (f"_series{series}" if series else ""), files) + (
+        "" if frame is None else f"_frame{frame}"
+    )
+
+
+@closing_zips()
+def without_patient(name: str, files: Sequence[Path]) -> str:
+    """Exports name their folders after patients. For DICOM, the header's patient name is taken out of ``name``."""
+    words: list[str] = []
+    with suppress(InputError):
+        if files and not extension(files[0]):
+            for file in members(files[0])[:_FILES_ASKED] if is_zip(files[0]) else files[:1]:
+                words += name_words(file)
+    rest = name
+    for word in sorted(words, key=len, reverse=True):
+        # A short part counts only where it stands alone: "Li" is not in "Liver".
+        rest = re.sub(
+            re.escape(word) if len(word) > 3 else rf"(?<![a-z]){word}(?![a-z])", "", rest, flags=re.IGNORECASE
+        )
+    return name if rest == name else "_".join(re.findall(r"[^\W_]+", rest)) or "scan"
 
 
 class Naming:
@@ -35,9 +70,10 @@ class Naming:
                 return self._give(record.name)
 
         taken = self._given | {record.name.casefold() for record in self._earlier}
-        if source.name.casefold() not in taken:
-            return self._give(source.name)
-        longer = (f"{source.name}_{content[:digits]}" for digits in range(8, len(content)))
+        name = without_patient(source.name, source.files)
+        if name == source.name and name.casefold() not in taken:
+            return self._give(name)
+        longer = (f"{name}_{content[:digits]}" for digits in range(8, len(content)))
         return self._give(next(name for name in longer if name.casefold() not in taken | self._wanted))
 
     def _give(self, name: str) -> str:

@@ -44,6 +44,7 @@ class Record:
     series: str | None = None
     frame: int | None = None
     organs: dict[str, int] = field(default_factory=dict)  # all the model's labels, asked for or not
+    modality: str = ""
     lesions: list[Row] | None = None  # where they were asked for
     verdict: str = ""
     edit: str = ""  # the digest of the edited file that the next two describe
@@ -141,7 +142,7 @@ class Record:
             cause = "was edited after it was written" if self.content else "is there already"
             raise InputError(f"{self.path} {cause}. Move it away, or choose another folder.")
 
-    def write(self, save: Callable[[Path], None], overwrite: bool) -> None:
+    def write(self, save: Callable[[Path], object], overwrite: bool) -> None:
         """Write the file with ``save``. The record goes first, so that a kill leaves no file without its own."""
         with atomic(self.path) as scratch:
             save(scratch)

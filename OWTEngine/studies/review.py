@@ -29,6 +29,7 @@ class Entry:
     verdict: str  # "accepted", "rejected" or ""
     edited: bool
     concerns: tuple[str, ...]  # about the model's mask, the gravest first
+    focus: str  # the organ of the gravest concern, if any
     rows: list[Row]  # as in measurements.csv
 
 
@@ -67,6 +68,7 @@ class Review:
             record.verdict,
             record.is_edited(),
             tuple(concern.text for concern in self._concerns[name]),
+            next((concern.organ for concern in self._concerns[name] if concern.organ), ""),
             record.table_rows(),
         )
 

@@ -1,5 +1,6 @@
 """Read a ``Visit`` from a DICOM file."""
 
+import re
 from pathlib import Path
 
 from OWTEngine.scans.dicom.elements import Elements, read_elements
@@ -7,6 +8,7 @@ from OWTEngine.scans.stored import reading
 from OWTEngine.scans.visit import Visit, first_date, patient_key, without_patient
 
 _DATES = ("AcquisitionDate", "AcquisitionDateTime", "SeriesDate", "StudyDate")  # the nearest to the scan first
+_NOT_NAMES = re.compile(r"(?i)anon\w*|patient|subject|case|sample|test|unknown|phantom|volunteer|.?|.*\d.*")
 
 
 def read_visit(path: Path) -> Visit:
@@ -15,6 +17,15 @@ def read_visit(path: Path) -> Visit:
     description, name, patient_id = (_decoded(found, key) for key in ("SeriesDescription", "PatientName", "PatientID"))
     date = first_date(*map(found.text, _DATES))
     return Visit(patient_key(patient_id), date, without_patient(description, name, patient_id))
+
+
+def name_words(path: Path) -> list[str]:
+    """The parts of the patient's name, to be kept out of results. A pseudonym has none."""
+    with reading(path):
+        found = read_elements(path) or Elements()
+    name, patient_id = (re.findall(r"[^\W_]+", _decoded(found, key)) for key in ("PatientName", "PatientID"))
+    numbered = name == patient_id and any(map(str.isdigit, "".join(name)))  # as archives write it: TCGA-BC-A10W
+    return [] if numbered else [word for word in name if not _NOT_NAMES.fullmatch(word)]
 
 
 def _decoded(found: Elements, keyword: str) -> str:
