@@ -19,6 +19,7 @@ from OWTEngine.scans.scan import Grid, Scan
 
 _RIVAL = 3.0  # a pose is tried if its mean log probability is within this of the best
 _MOST_RIVALS = 4
+_NO_POSE = -5.5  # an abdomen's best pose scores about 0, and that of a thin stack about -2
 _CLEAR = (
     4.0  # the lead that a pose needs without the liver's dome in view: lower down, bowel passes for a mirrored liver
 )
@@ -45,7 +46,10 @@ def place(scan: Scan, description: Description, graphs: Graphs) -> Placing:
     best = _best_pose(scan, framing, description, graphs)
     scales = [] if framing.field else _smaller_scales(best, description)
     finer = (replace(framing, spacing=tuple(scale * mm for mm in framing.spacing)) for scale in scales)
-    return _choose(best, ((_best_pose(scan, one, description, graphs), -_DEPARTURE) for one in finer), _LEAST_FOR_SIZE)
+    enlarged = (
+        _best_pose(scan, one, description, graphs) for one in finer if _has_pose(scan, one, description, graphs)
+    )
+    return _choose(best, ((one, -_DEPARTURE) for one in enlarged), _LEAST_FOR_SIZE)
 
 
 def placing_notes(grid: Grid, framing: Framing) -> list[str]:
@@ -90,6 +94,16 @@ def _best_pose(scan: Scan, framing: Framing, description: Description, graphs: G
     readings = ((read(Pose(n)), n) for n in rivals)
     others = ((one, bonuses[n]) for one, n in readings if one.findings.shows_dome or scores[n] > scores[0] + _CLEAR)
     return _choose(stated, others, _LEAST_FOR_POSE)
+
+
+def _has_pose(scan: Scan, framing: Framing, description: Description, graphs: Graphs) -> bool:
+    """Whether the regions of the image agree on some pose. Those of an enlarged neck or limb do not.
+
+    That spares the encoder ten readings of a large image.
+    """
+    if "pose.onnx" not in description.graphs:
+        return True
+    return bool(_pose_scores(prepare(scan, framing)[0].voxels, description, graphs).max() > _NO_POSE)
 
 
 def _smaller_scales(placing: Placing, description: Description) -> list[float]:

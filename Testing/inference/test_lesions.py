@@ -14,7 +14,6 @@ from OWTEngine.evaluation.metrics import dice
 from OWTEngine.inference import collecting
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.fields import Field
-from OWTEngine.inference.folder import describe
 from OWTEngine.inference.framed import _filled
 from OWTEngine.inference.lesions import axial_diameter_mm, lesions_of
 from OWTEngine.inference.model import Model
@@ -28,8 +27,6 @@ LIVER, LESION, FLOOR = 1, 14, -125
 DARK_HU = -20
 SHAPE = (32, 192, 224)
 DIAMETERS_MM = (36, 20)
-
-pytestmark = pytest.mark.skipif(not describe("ct").lesions, reason="the bundled model has no lesion group")
 
 
 def dark_parts(image, host, description, graphs):
