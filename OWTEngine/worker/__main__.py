@@ -36,8 +36,8 @@ def main(folder: Path) -> None:
     session = Session(mailbox)
     while True:
         with suppress(Exception):  # the request that needs this work will meet the same error, and report it
-            while requests.empty() and session.chores:
-                session.chores.pop(0)()
+            while requests.empty() and (chore := next(session.chores, None)):
+                chore()
         number = requests.get()
         session.progress = partial(mailbox.post_progress, number)
         try:

@@ -29,7 +29,7 @@ class Mailbox:
         return _take(self._file("request", number))
 
     def post(self, number: int, reply: Reply) -> None:
-        """The reply may hold built-in types and arrays, so that reading it imports nothing of the engine."""
+        """The reply may hold built-in types, arrays and outlines, so that reading it imports nothing heavy."""
         _write(self._file("reply", number), reply)
 
     def take(self, number: int) -> Reply | None:

@@ -1,84 +1,105 @@
 """What the panel can ask of the one scan that the worker holds. Positions are RAS, in the frame that it was sent in."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import OWTEngine  # its names for search load when they are first used
+from OWTEngine.datasets.masks import read_mask
 from OWTEngine.inference import api
 from OWTEngine.inference.case import Case, open_case
-from OWTEngine.inference.layers import union
+from OWTEngine.inference.measure import with_details
 from OWTEngine.inference.runtime import import_runtime
-from OWTEngine.organs import BACKGROUND, Organ
+from OWTEngine.organs import Organ
 from OWTEngine.scans.limits import check_grid
-from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Scan, bounding_box
+from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.values import stack
+from OWTEngine.worker.canvas import Canvas
+from OWTEngine.worker.corrections import Corrections
 from OWTEngine.worker.mailbox import Mailbox, Reply
+from OWTEngine.worker.outlines import Drawing, Outline
+from OWTEngine.worker.replies import Row, mask_reply, segments_reply
+
+if TYPE_CHECKING:
+    from OWTEngine.worker.reviewing import Reviewing
 
 
 class Session:
-    _case: Case
+    _scan: Scan
+    _own_grid: Grid  # the scan's, in the frame of its segments
+    _found: Case  # as the model has it
+    _case: Case  # with the user's corrections
+    _canvas: Canvas
     _blend: "OWTEngine.Blend"
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
-        self._seen: np.ndarray | None = None  # the scan as the model saw it, for the residual
-        self.chores: list[Callable[[], object]] = [import_runtime]  # for while no request waits
+        self.chores: Iterator[Callable[[], object]] = iter([import_runtime])  # for while no request waits
         self.progress: Callable[[int, int], None] | None = None  # hears done and total of the request in hand
 
-    def open(
-        self, shape: list[int], dtype: str, affine: list[list[float]], modality: str | None, model: str | None
-    ) -> Reply:
-        """Encode the voxels in the mailbox. The reply has the corners of each group that was found."""
+    @cached_property
+    def review(self) -> "Reviewing":
+        from OWTEngine.worker.reviewing import Reviewing
+
+        return Reviewing(self._mailbox)
+
+    def hold(
+        self, shape: list[int], dtype: str, affine: np.ndarray, modality: str | None, own_affine: np.ndarray
+    ) -> None:
+        """Take the voxels in the mailbox for the scan."""
         with self._mailbox.read_voxels() as file:
             stored = np.fromfile(file, dtype).reshape(shape)
         self._mailbox.delete_voxels()
-        scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), np.array(affine), modality)
-        check_grid(scan.grid, Path("The scan"))
-        self._case = case = open_case(scan, model)
-        self._seen = None
-        tokens = case.tokens
-        if case.model.codec.independent:  # decode ahead, so that a group's first tick is quick too
-            self.chores = [partial(case.picture, [group], tokens.grid) for group in case.model.description.groups]
-        corners = {name: tokens.grid.crop(group.box).corners() for name, group in tokens.groups.items()}
-        return {"corners": corners, "notes": case.notes}
+        self._scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), affine, modality)
+        self._own_grid = Grid(stored.shape, own_affine)
+        self.chores = iter(())
+        check_grid(self._scan.grid, Path("The scan"))
 
-    def picture(self, groups: list[str], residual: bool) -> Reply:
-        """The reconstruction, or the scan less it, on the model's grid, with the range of values to show."""
-        case = self._case
-        grid = case.tokens.grid
-        low, high = case.tokens.window
-        boxes = [group.box for name, group in case.tokens.groups.items() if name != BACKGROUND]
-        if boxes and not residual and BACKGROUND not in groups:  # the rest is blank, and slow to pass on and reslice
-            grid = grid.crop(union(boxes))
-        voxels = case.picture(case.model.description.select(groups), grid).voxels
-        if not residual:
-            return {"voxels": voxels, "affine": grid.affine, "window": (low, high)}
-        if self._seen is None:
-            assert case.scan
-            seen = low + (high - low) * resample(case.scan, grid, SHARP, (low, high)).clip(0, 1)
-            self._seen = (seen if voxels.dtype.kind == "f" else seen.round()).astype(voxels.dtype, order="C")
-        return {"voxels": self._seen - voxels, "affine": grid.affine, "window": ((low - high) / 4, (high - low) / 4)}
+    def open(self, model: str | None) -> Reply:
+        """Encode the scan."""
+        self._case = self._found = open_case(self._scan, model, sharp=False)
+        self._canvas = Canvas(self._mailbox)
+        return {"corners": self._corners(), "notes": self._case.notes}
 
-    def preview(self, organs: list[str], mask: str, threshold: float | None) -> Reply:
-        """Quick masks, on the model's grid."""
-        chosen = self._case.model.description.select(organs)
-        grid = self._case.tokens.grid
-        return {"masks": _cut_out(self._case.mask(chosen, mask, threshold, grid), chosen), "affine": grid.affine}
+    def correct(self, drawing: Drawing) -> dict[str, np.ndarray]:
+        """Collect the edited groups' tokens from these outlines, in place of any earlier ones."""
+        self._case = Corrections(drawing, self._own_grid).apply(self._found)
+        return self._corners()
+
+    def measure(self, drawing: Drawing) -> list[Row]:
+        return Corrections(drawing, self._own_grid).rows(self._scan)
+
+    def picture(self, groups: list[str], residual: bool, whole: bool) -> Reply:
+        """The reconstruction, or the scan less it, with the range of values to show. See ``Canvas.draw``."""
+        uncorrected = self._case is self._found
+        self._case = case = self._case.sharpened()
+        if uncorrected:
+            self._found = case
+        reply = self._canvas.draw(case, case.model.description.select(groups), residual, whole)
+        self.chores = self._canvas.prepare(case)
+        return reply
+
+    def preview(self, organs: list[str], mask: str, threshold: float | None) -> dict[str, Outline]:
+        """The model's masks, on its own grid, which is quick."""
+        grid = self._found.tokens.grid
+        results = self._found.segment(self._found.model.description.select(organs), mask, threshold, grid)[1]
+        return {group.name: Outline.of(grid.affine, one.box, one.mask.voxels) for group, one in results.items()}
 
     def segment(self, organs: list[str], mask: str, threshold: float | None) -> Reply:
-        """Masks on the scan's grid, with a row of measurements for each organ."""
-        result = api.segment(self._case, organs, mask=mask, threshold=threshold)
-        return {
-            "masks": _cut_out(result.mask, result.organs),
-            "shape": result.mask.voxels.shape,
-            "affine": result.mask.affine,
-            "rows": [asdict(row) for row in result.measurements],
-        }
+        """The model's masks on the scan's grid, with a row of measurements for each group."""
+        result = api.segment(self._found, organs, mask=mask, threshold=threshold)
+        rows = list(map(asdict, with_details(result.measurements, result.results, self._scan)))
+        nested = [group for group in result.organs if group in self._found.model.description.lesions]
+        lesions = {group: [one for one in result.lesions or () if one.result.organ == group] for group in nested}
+        return segments_reply(self._scan, rows, result.results, lesions, result.lesion_percent)
+
+    def read_mask(self, path: str, organs: list[Organ]) -> Reply:
+        """A mask of the scan as its file has it, however the scan was turned since."""
+        return mask_reply(self._scan, read_mask(path, replace(self._scan, affine=self._own_grid.affine), organs))
 
     def count(self, library: str) -> int:
         return len(_open_library(library))
@@ -114,20 +135,13 @@ class Session:
         picture = self._blend.picture(weight, self._blend.grid)
         return {"voxels": picture.voxels, "affine": picture.affine}
 
+    def _corners(self) -> dict[str, np.ndarray]:
+        """Of each group that the scan has."""
+        tokens = self._case.tokens
+        return {name: tokens.grid.crop(group.box).corners() for name, group in tokens.groups.items()}
+
 
 @lru_cache(maxsize=1)
 def _open_library(folder: str) -> "OWTEngine.Library":
     """It stays open, since a library's first search is its slowest."""
     return OWTEngine.Library(folder)
-
-
-def _cut_out(labels: Scan, organs: Sequence[Organ]) -> dict[str, tuple[list[int], np.ndarray]]:
-    """For each organ that has voxels: the (k, j, i) at which its box starts, and its mask within the box."""
-    masks = {}
-    if filled := bounding_box(labels.voxels):
-        for organ in organs:
-            inside = labels.voxels[filled] == organ.label
-            if box := bounding_box(inside):
-                start = [outer.start + inner.start for outer, inner in zip(filled, box, strict=True)]
-                masks[organ.name] = start, inside[box].astype(np.uint8, order="C")
-    return masks

@@ -23,7 +23,7 @@ from OWTEngine.worker.mailbox import Mailbox
 from OWTSlicerLib import packages
 
 type Steps[T] = Generator[None, None, T]
-_SLAB_BYTES = 2**24  # a few milliseconds of copying
+_SLAB_BYTES = 2**25  # a few milliseconds of copying
 
 
 class Worker:
@@ -65,12 +65,17 @@ class Worker:
                 yield
 
     def receive(self, voxels: np.ndarray) -> Steps[None]:
-        """Fill ``voxels`` with the scan that the last request left."""
+        """Fill ``voxels``, which may be a part of a larger array, with those that the last request left."""
         mailbox = self._start()
         with mailbox.read_voxels() as file:
-            for slab in _slabs(voxels):
-                file.readinto(slab.data)
-                yield
+            for number, slab in enumerate(_slabs(voxels)):
+                if number:
+                    yield
+                if slab.flags.c_contiguous:
+                    file.readinto(slab.data)
+                else:
+                    for plane in slab:
+                        plane[:] = np.frombuffer(file.read(plane.nbytes), plane.dtype).reshape(plane.shape)
         mailbox.delete_voxels()
 
     def check(self) -> None:
@@ -123,4 +128,4 @@ class Worker:
 
 
 def _slabs(voxels: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(voxels.reshape(-1), voxels.nbytes // _SLAB_BYTES + 1)
+    return [slab for slab in np.array_split(voxels, voxels.nbytes // _SLAB_BYTES + 1) if slab.size]

@@ -6,7 +6,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description, describe
 from OWTEngine.organs import Organ
 from OWTEngine.scans.modality import guess_modality
-from OWTSlicerLib import settings
+from OWTSlicerLib import drawing, segments, settings
 from OWTSlicerLib.client import Steps
 from OWTSlicerLib.jobs import Jobs
 from OWTSlicerLib.volumes import InputVolume, is_scan
@@ -21,7 +21,8 @@ class CurrentScan:
         self.corners: dict[str, Any] | None = None  # of each group that the scan has; None until it is encoded
         self._encoding_notes: list[str] = []
         self._model_setting: str | None = None  # the one that self.model came from
-        self._holder: object = None  # the process that has the tokens
+        self._holder: object = None  # the process that has the scan
+        self._corrected = ""  # the digest of the corrections that its tokens have
 
     @property
     def volume(self) -> Any:
@@ -30,13 +31,22 @@ class CurrentScan:
 
     @property
     def ticked(self) -> list[Organ]:
-        names = settings.load().ticked
-        return [group for group in self.model.groups if group.name in names] if self.model else []
+        """An organ's lesions are ticked with it, unless the user has unticked them."""
+        if self.model is None:
+            return []
+        chosen = settings.load()
+        names = {*chosen.ticked, *(group.name for group in self._hosted(chosen.ticked))} - {*chosen.without}
+        return [group for group in self.model.groups if group.name in names]
+
+    @property
+    def left_out(self) -> list[Organ]:
+        """The lesion groups that a ticked organ is drawn without."""
+        return [group for group in self._hosted(settings.load().ticked) if group not in self.ticked]
 
     @property
     def organs(self) -> list[Organ]:
-        """The ticked groups without the background."""
-        return [group for group in self.ticked if group.label]
+        """The ticked groups without the background and the lesions."""
+        return [group for group in self.ticked if self.model and group in self.model.organs]
 
     @property
     def scan_notes(self) -> list[str]:
@@ -68,7 +78,7 @@ class CurrentScan:
             self.jobs.stop()
         self.input = volume
         self._model_setting = model_setting
-        self.model = self.corners = None
+        self.model = self.corners = self._holder = None
         self.problem = ""
         self._encoding_notes = []
         try:
@@ -82,26 +92,46 @@ class CurrentScan:
         self.jobs.stop()
         self.input = self._model_setting = None
 
-    def encoded(self) -> Steps[InputVolume]:
-        """The first step of any job that needs the tokens."""
-        model = self.require_model()
+    def held(self) -> Steps[InputVolume]:
+        """The first step of any job that needs the scan in the worker."""
+        self.require_model()
         volume = self.input
         worker = self.jobs.worker
         assert volume
-        if self.corners is None or self._holder is not worker.process:
-            self.jobs.doing = "Encoding the scan"
-            self.corners = None
+        if self._holder is None or self._holder is not worker.process:
+            self.jobs.doing = self.jobs.doing or "Reading the scan"
+            self.corners = self._holder = None
             scan = volume.scan()
             yield from worker.send(scan.voxels)
-            reply = yield from worker.call(
-                "open",
+            yield from worker.call(
+                "hold",
                 shape=scan.voxels.shape,
                 dtype=scan.voxels.dtype.name,
-                affine=scan.affine.tolist(),
+                affine=scan.affine,
                 modality=scan.modality,
-                model=str(model.folder.resolve()),
+                own_affine=volume.place(scan.affine),
             )
-            self.corners = reply["corners"]
-            self._encoding_notes = list(reply["notes"])
             self._holder = worker.process
         return volume
+
+    def encoded(self) -> Steps[InputVolume]:
+        """The first step of any job that needs the tokens. They follow the user's corrections."""
+        model = self.require_model()
+        worker = self.jobs.worker
+        self.jobs.doing = "Encoding the scan"
+        volume = yield from self.held()
+        if self.corners is None:
+            reply = yield from worker.call("open", model=str(model.folder.resolve()))
+            self.corners = reply["corners"]
+            self._encoding_notes = list(reply["notes"])
+            self._corrected = ""
+        corrections = (yield from drawing.read(segments.find(volume.node), model)).corrections()
+        if corrections.digest != self._corrected:
+            self.corners = yield from worker.call("correct", drawing=corrections)
+            self._corrected = corrections.digest
+        return volume
+
+    def _hosted(self, organs: list[str]) -> list[Organ]:
+        """The lesion groups of these organs."""
+        nested = self.model.nested if self.model else {}
+        return [group for group in (self.model.lesions if self.model else ()) if {*nested[group.name]} & {*organs}]

@@ -13,12 +13,15 @@ import slicer
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import bundled_names, describe
-from OWTSlicerLib import nodes, segments, settings, views
+from OWTEngine.organs import Organ
+from OWTSlicerLib import nodes, segments, settings, table, views
 from OWTSlicerLib.current import CurrentScan
+from OWTSlicerLib.edits import Edits
 from OWTSlicerLib.jobs import Jobs
 from OWTSlicerLib.masks import Masks
 from OWTSlicerLib.match import OpenMatch
 from OWTSlicerLib.pictures import Pictures
+from OWTSlicerLib.review import Review
 from OWTSlicerLib.similar import Similar
 from OWTSlicerLib.volumes import check_scan
 
@@ -31,8 +34,11 @@ class OWTSlicerLogic:
         self.current = CurrentScan(self.jobs)
         self.match = OpenMatch(self.current)
         self.pictures = Pictures(self.current, self.match)
-        self.masks = Masks(self.current, self.pictures)
+        self.edits = Edits(self.current)
+        self.masks = Masks(self.current, self.pictures, self.edits)
         self.similar = Similar(self.current, self.match)
+        self.review = Review(self.current, self.select)
+        self.edits.followers += [self.pictures.renew, self.similar.renew]
         self._observer = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, lambda *_: self._forget())
         views.prepare()
 
@@ -41,29 +47,35 @@ class OWTSlicerLogic:
     ) -> Any:
         """Return the segmentation node with the named organs. ``measurements`` then has their numbers.
 
-        ``model`` is as for ``set_model``; ``mask`` and ``threshold`` are as for ``OWTEngine.segment``.
+        ``model`` is as for ``set_model``; ``organs``, ``mask`` and ``threshold`` are as for ``OWTEngine.segment``.
         """
-        self._choose(volume, organs, model)
+        groups = self._choose(volume, organs, model)
         self.masks.choose(mask, threshold)
-        self.masks.start_segmenting()
+        self.masks.start_segmenting(groups)
         self.wait()
         return self.masks.segmentation
 
-    def reconstruct(self, volume: Any, groups: Names = None, model: str = "") -> Any:
-        """Show what the named groups draw, and return that volume node. The next call reuses the node."""
-        self._choose(volume, groups, model)
+    def reconstruct(self, volume: Any, groups: Names = None, model: str = "", without: Names = ()) -> Any:
+        """Show what the named groups draw, and return that volume node. The next call reuses the node.
+
+        An organ is drawn with its lesions, unless ``without`` names them.
+        """
+        self._choose(volume, groups, model, without)
         self.pictures.set_view("reconstruction")
         self.wait()
         return nodes.find("picture")
 
     @property
     def measurements(self) -> list[dict[str, Any]]:
-        """A row for each organ of the current scan that has been segmented."""
-        return self.masks.measurements
+        """A row for each organ of the current scan that has been segmented, and for each lesion, as edited."""
+        self.edits.start()
+        self._finish("edits")
+        return table.flat(self.masks.rows)
 
     def export(self, path: str | Path) -> None:
         """Write the measurements as CSV, or as JSON if the name ends so."""
-        self.masks.export(path)
+        self.masks.start_export(path)
+        self._finish("export")
 
     def select(self, volume: Any, show: bool = True) -> None:
         """Work on this volume from now on. Unless ``show`` is false, the views turn to it."""
@@ -71,6 +83,7 @@ class OWTSlicerLogic:
         if volume is self.current.volume:
             return
         settings.parameter_node().SetNodeReferenceID("scan", volume.GetID())
+        settings.change(without=[])  # the next patient's lesions are never hidden
         if show:
             views.show(volume, fit=views.on_screen() is not volume)
         self.pictures.clear()
@@ -85,29 +98,31 @@ class OWTSlicerLogic:
             settings.change(model=str(model), threshold=None)
         self._sync()
 
-    def tick(self, names: Sequence[str]) -> None:
-        """Make these the ticked groups."""
+    def tick(self, names: Sequence[str], without: Sequence[str] = ()) -> None:
+        """Make these the ticked groups. An organ's lesions are ticked with it, unless they are among ``without``."""
         before = settings.load()
-        settings.change(ticked=list(names), view=before.view or "reconstruction")
+        settings.change(ticked=list(names), without=list(without), view=before.view or "reconstruction")
         self.pictures.redraw(reach=bool(set(names) - set(before.ticked)))
         self.masks.redraw_preview()
 
     @property
     def busy(self) -> bool:
-        return bool(self.jobs.names or self.similar.indexing.names)
+        return bool(self.jobs.names or self.review.jobs.names or self.similar.indexing.names)
 
     def poll(self) -> None:
         """Do a few milliseconds of the work in hand. A failure is raised as an ``InputError``."""
         if slicer.mrmlScene.IsBatchProcessing():
             return
-        self._sync()
         views.hold_scale()
+        self.review.poll()
+        self._sync()
         names = self.jobs.names
         try:
             self.jobs.step()
         except InputError:
             self._abandon(names)
             raise
+        self.edits.poll()
         self.similar.poll()
 
     def wait(self) -> None:
@@ -126,6 +141,7 @@ class OWTSlicerLogic:
     def close(self) -> None:
         """End the workers. Results stay in the scene."""
         self._forget()
+        self.review.jobs.stop()
         self.similar.indexing.stop()
         self.match.close()
         segments.end_preview()
@@ -145,14 +161,23 @@ class OWTSlicerLogic:
             nodes.put_under(volume.parent, "picture", "preview")
             self.masks.follow(volume)
 
-    def _choose(self, volume: Any, names: Names, model: str) -> None:
+    def _finish(self, job: str) -> None:
+        self.poll()
+        while job in self.jobs.names:
+            time.sleep(0.002)
+            self.poll()
+
+    def _choose(self, volume: Any, names: Names, model: str, without: Names = ()) -> list[Organ]:
         self.select(volume)
         self.set_model(model)
         description = self.current.require_model()
-        groups = description.groups if names is None else description.select(names)
-        if groups != tuple(self.current.ticked):
-            settings.change(ticked=[group.name for group in groups])
+        left_out = description.select(without or ())
+        groups = [group for group in description.select("all" if names is None else names) if group not in left_out]
+        before = self.current.ticked
+        settings.change(ticked=[group.name for group in groups], without=[group.name for group in left_out])
+        if self.current.ticked != before:
             self.pictures.clear()
+        return groups
 
     def _abandon(self, jobs: set[str]) -> None:
         """What these jobs would have redrawn no longer matches the panel."""
@@ -161,5 +186,9 @@ class OWTSlicerLogic:
         segments.end_preview()
 
     def _forget(self) -> None:
+        try:
+            self.review.leave()
+        except InputError as error:  # nothing can catch it in an observer
+            self.review.notes = [f"The last edit was not saved. {error}"]
         self.current.forget()
         self.masks.forget()

@@ -36,7 +36,12 @@ def make(role: str, kind: str, saved: bool = False, hidden: bool = False) -> Any
 
 
 def remove(*roles: str) -> None:
-    for node in filter(None, map(find, roles)):
+    discard(*filter(None, map(find, roles)))
+
+
+def discard(*nodes: Any) -> None:
+    """Any nodes, each with its display and storage."""
+    for node in nodes:
         for part in filter(None, [node, node.GetDisplayNode(), node.GetStorageNode()]):
             if part.GetScene():
                 slicer.mrmlScene.RemoveNode(part)

@@ -1,9 +1,9 @@
 """The reconstruction and the residual of the ticked groups, and which view of them is on screen."""
 
-import slicer
+from vtk.util import numpy_support
 
 from OWTEngine.errors import InputError
-from OWTSlicerLib import nodes, settings, views
+from OWTSlicerLib import nodes, settings, views, volumes
 from OWTSlicerLib.client import Steps
 from OWTSlicerLib.current import CurrentScan
 from OWTSlicerLib.match import OpenMatch
@@ -15,6 +15,7 @@ class Pictures:
     def __init__(self, current: CurrentScan, match: OpenMatch) -> None:
         self._current = current
         self._match = match
+        self._drawn: int | None = None  # the time stamp of the image, while it is the worker's last picture
 
     def set_view(self, view: str) -> None:
         """One of ``VIEWS``."""
@@ -30,6 +31,12 @@ class Pictures:
             self.arrange()
         else:
             self._current.jobs.add("picture", self._draw(reach))
+
+    def renew(self) -> None:
+        """After a correction. The views stay as they are, since the user may be at work in them."""
+        jobs = self._current.jobs
+        if nodes.find("picture") and "picture" not in jobs.names:
+            jobs.add("picture", self._draw(reach=False, arrange=False))
 
     def arrange(self) -> None:
         """Put the chosen view on screen."""
@@ -58,21 +65,45 @@ class Pictures:
         if settings.load().view not in ("", "scan"):
             settings.change(view="")
 
-    def _draw(self, reach: bool) -> Steps[None]:
+    def _draw(self, reach: bool, arrange: bool = True) -> Steps[None]:
         current = self._current
+        worker = current.jobs.worker
         volume = yield from current.encoded()
         names = [group.name for group in current.ticked]
-        titles = ", ".join(group.title for group in current.ticked) or "no groups"
         residual = settings.load().view == "residual"
+        name, mark = _titles(current, residual)
         current.jobs.doing = "Drawing"
-        reply = yield from current.jobs.worker.call("picture", groups=names, residual=residual)
-        kind = f"{nodes.GENERATED} {'residual' if residual else 'reconstruction'}"
-        mark = f"{kind}\nnot the patient's image"
-        affine = volume.place(reply["affine"])
-        node = nodes.volume("picture", f"{kind} ({titles})", mark, affine, reply["window"], saved=True)
+        node = nodes.find("picture")
+        image = node and node.GetImageData()
+        intact = bool(image) and image.GetMTime() == self._drawn
+        self._drawn = None
+        reply = yield from worker.call("picture", groups=names, residual=residual, whole=not intact)
+        if reply["box"]:  # the rest is as it was
+            scalars = image.GetPointData().GetScalars()
+            yield from worker.receive(numpy_support.vtk_to_numpy(scalars).reshape(reply["shape"])[reply["box"]])
+            scalars.Modified()
+            image.Modified()
+        else:
+            image = yield from volumes.receive(worker, reply["shape"], reply["dtype"])
+        if not (arrange or nodes.find("picture")):
+            return
+        node = nodes.volume("picture", name, mark, volume.place(reply["affine"]), reply["window"], saved=True)
         nodes.put_under(volume.parent, "picture")
-        slicer.util.updateVolumeFromArray(node, reply["voxels"])
-        self.arrange()
+        node.SetAndObserveImageData(image)
+        self._drawn = image.GetMTime()
+        if arrange:
+            self.arrange()
         if reach and current.corners:
             boxes = [current.corners[name] for name in names if name in current.corners]
             views.reach([[volume.in_world(corner) for corner in box] for box in boxes])
+
+
+def _titles(current: CurrentScan, residual: bool) -> tuple[str, str]:
+    """The picture's name, and the warning across its views. An organ's lesions go without saying."""
+    model = current.require_model()
+    ticked = current.ticked
+    titles = [group.title for group in ticked if not set(model.hosts(group)) & set(ticked)] or ["no groups"]
+    without = [f"without {group.title}" for group in current.left_out]
+    kind = f"{nodes.GENERATED} {'residual' if residual else 'reconstruction'}"
+    warnings = [] if residual else [f"drawn {text.upper()}" for text in without]
+    return f"{kind} ({', '.join(titles + without)})", "\n".join([kind, "not the patient's image", *warnings])

@@ -3,7 +3,9 @@
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import slicer
@@ -12,17 +14,13 @@ from OWTSlicerLib import nodes, packages, settings, views
 from OWTSlicerLib.panel.main import Panel
 from OWTSlicerLib.volumes import InputVolume
 
+_LESION_MM = 18  # the painted one's radius
+_LESION_HU = -70
+
 
 def run(panel: Panel, say: Callable[[str], None]) -> None:
     logic = panel.logic
-
-    def settle() -> None:
-        deadline = time.monotonic() + 120
-        while logic.busy and time.monotonic() < deadline:
-            slicer.app.processEvents()
-            time.sleep(0.002)
-        assert not logic.busy, "The engine gave no answer in two minutes."
-        assert not panel.error.text, panel.error.text
+    settle = partial(_settle, panel)
 
     if packages.missing():
         say("Installing the missing packages")
@@ -35,7 +33,7 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     voxels = slicer.util.arrayFromVolume(volume).copy()
     library = settings.load().library
     logic.select(volume)
-    settings.change(model="", ticked=[], view="", mask="direct", threshold=None)
+    settings.change(model="", ticked=[], without=[], view="", mask="direct", threshold=None)
     panel.enter()
 
     say("Ticking the liver")
@@ -53,7 +51,7 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     panel.groups.boxes["spleen"].click()
     panel.segmenting.threshold.value = 45
     settle()
-    assert nodes.find("preview").GetSegmentation().GetNumberOfSegments() == 2, "The preview is missing."
+    assert nodes.find("preview").GetSegmentation().GetNumberOfSegments() >= 2, "The preview is missing."
     panel.segmenting.reset.click()
     panel.segmenting.segment.click()
     settle()
@@ -61,8 +59,18 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     millilitres = np.count_nonzero(liver) * np.prod(volume.GetSpacing()) / 1000
     assert 800 < millilitres < 4000, f"The liver's segment holds {millilitres:.0f} mL."
     assert abs(logic.measurements[0]["volume_ml"] - millilitres) < 1, "The table disagrees with the segment."
-    assert panel.segmenting.table.rowCount == 2
-    logic.masks.centre_on("liver")
+    assert panel.results.table.rowCount == 2
+    logic.masks.centre_on(logic.measurements[0])
+
+    say("Cutting the liver in two")
+    cut = liver.copy()
+    cut[: int(np.median(np.argwhere(liver)[:, 0]))] = 0
+    slicer.util.updateSegmentBinaryLabelmapFromArray(cut, logic.masks.segmentation, "liver", volume)
+    row = logic.measurements[0]
+    assert row["mark"] == "edited", "The edit went unnoticed."
+    assert abs(row["mean_intensity"] - voxels[cut > 0].mean()) < 0.1, "The table did not follow the edit."
+    slicer.util.updateSegmentBinaryLabelmapFromArray(liver, logic.masks.segmentation, "liver", volume)
+    assert logic.measurements[0]["mark"] != "edited", "The model's row did not come back."
 
     say("Searching a library of one case")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -86,5 +94,49 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
         settings.change(library=library)
         logic.similar.status = ""
 
+    say("Painting a lesion into a copy, and finding it")
+    _find_lesion(panel, volume, liver > 0)
+
     assert np.array_equal(slicer.util.arrayFromVolume(volume), voxels), "The scan was altered."
     say("The self-test passed")
+
+
+def _find_lesion(panel: Panel, volume: Any, liver: np.ndarray) -> Any:
+    """Returns the copy."""
+    from scipy import ndimage
+
+    scan = InputVolume.of(volume).scan()
+    depth = ndimage.distance_transform_edt(np.pad(liver, 1), scan.grid.spacing)[1:-1, 1:-1, 1:-1]
+    centre = scan.grid.to_ras(np.array(np.unravel_index(depth.argmax(), depth.shape)))
+    lesion = (
+        np.linalg.norm(scan.grid.to_ras(np.indices(liver.shape).T).T - centre[:, None, None, None], axis=0) < _LESION_MM
+    )
+    copy = slicer.util.addVolumeFromArray(
+        np.where(lesion, scan.voxels + _LESION_HU, scan.voxels), scan.affine, "OWT sample CT with a painted lesion"
+    )
+    panel.logic.select(copy)
+    panel.logic.tick(["liver"])
+    panel.enter()
+    panel.segmenting.segment.click()
+    _settle(panel)
+    found = [row for row in panel.logic.measurements if "diameter_mm" in row]
+    assert found and np.linalg.norm(found[0]["centre_ras"] - centre) < _LESION_MM, "The lesion was not found."
+    assert panel.results.lesions.rowCount == len(found), "The lesion is not listed."
+    panel.groups.boxes["liver_lesions"].click()
+    panel.groups.views["residual"].click()
+    _settle(panel)
+    residual = slicer.util.arrayFromVolume(nodes.find("picture"))
+    assert panel.groups.banner.text and residual[lesion].mean() < _LESION_HU / 3, "The residual lacks the lesion."
+    panel.groups.boxes["liver_lesions"].click()
+    panel.groups.views["scan"].click()
+    _settle(panel)
+    return copy
+
+
+def _settle(panel: Panel) -> None:
+    deadline = time.monotonic() + 120
+    while panel.logic.busy and time.monotonic() < deadline:
+        slicer.app.processEvents()
+        time.sleep(0.002)
+    assert not panel.logic.busy, "The engine gave no answer in two minutes."
+    assert not panel.error.text, panel.error.text

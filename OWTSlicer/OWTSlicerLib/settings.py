@@ -16,6 +16,7 @@ _MODULE = "OWTSlicer"
 class Settings:
     model: str = ""  # a bundled model's name or a folder; without one, the scan's modality decides
     ticked: list[str] = field(default_factory=list)
+    without: list[str] = field(default_factory=list)  # lesion groups that are unticked, though their organ is ticked
     view: str = ""  # until one is chosen the scan shows, and a tick chooses the reconstruction
     mask: str = "direct"
     threshold: float | None = None  # without one, the model's

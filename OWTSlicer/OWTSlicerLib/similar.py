@@ -48,6 +48,11 @@ class Similar:
             raise InputError("Tick at least one organ to compare.")
         self._current.jobs.add("search", self._search(_chosen_library(), organs, top))
 
+    def renew(self) -> None:
+        """After a correction."""
+        if self.matches and self._current.organs:
+            self.start_search()
+
     def open_match(self, index: int) -> None:
         """Put that one of ``matches`` beside the scan."""
         self._match.open(self.matches[index])

@@ -125,6 +125,15 @@ def centre_3d() -> None:
         slicer.util.resetThreeDViews()
 
 
+def edit(volume: Any, segmentation: Any) -> None:
+    """Turn to Segment Editor, which takes its nodes from a singleton (SegmentEditor.py)."""
+    show(volume)
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    editor.SetAndObserveSegmentationNode(segmentation)
+    editor.SetAndObserveSourceVolumeNode(volume)
+
+
 def hold_scale() -> None:
     """Keep the module's views at one scale when they are resized: a new view gets its size only after it is filled.
 

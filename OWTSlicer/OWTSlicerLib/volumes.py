@@ -1,18 +1,25 @@
 """Which volume nodes are scans, and how the model reads one that lies under transforms."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
 import vtk
+from vtk.util import numpy_support
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans.limits import check_size
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.visit import Visit
+from OWTEngine.worker.outlines import Outline
 from OWTSlicerLib import nodes
+from OWTSlicerLib.client import Steps, Worker
 
+_FILE = "OWT.File"  # of a volume that the worker has read
 _SLIGHT_TURN = 0.2  # the sine of 11.5 degrees: no more than patients differ in how they lie
 _RIGID = 2e-4  # a rigid matrix that was typed to four decimals keeps its axes' squared lengths this close to 1
 
@@ -98,6 +105,20 @@ class InputVolume:
         """A position from the worker, in the results' frame."""
         return self.place([*point, 1])[:3]
 
+    def place_outline(self, outline: Outline) -> Outline:
+        return replace(outline, affine=self.place(outline.affine))
+
+    def place_row(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A row from the worker, with its positions and its lesions' in the results' frame."""
+        row = dict(row)
+        if row.get("centre_ras"):
+            row["centre_ras"] = self.place_point(row["centre_ras"]).round(1).tolist()
+        if self.parent and row.get("stops"):  # the engine's heights are not those that Slicer shows
+            row["stops"] = [stop.partition(" at ")[0] for stop in row["stops"]]
+        if "lesions" in row:
+            row["lesions"] = list(map(self.place_row, row["lesions"]))
+        return row
+
     def in_world(self, point: Any) -> np.ndarray:
         """A position from the worker, in the world."""
         return self.place_point(point) if self.warp else to_world(self.node, self.place_point(point))
@@ -127,6 +148,54 @@ def check_scan(node: Any) -> None:
 def scans() -> list[Any]:
     volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
     return [node for node in volumes if is_scan(node) and not node.GetHideFromEditors()]
+
+
+def receive(worker: Worker, shape: Sequence[int], dtype: str) -> Steps[Any]:
+    """An image of the voxels that the worker has left."""
+    image = vtk.vtkImageData()
+    image.SetDimensions(shape[::-1])
+    image.AllocateScalars(numpy_support.get_vtk_array_type(np.dtype(dtype)), 1)
+    yield from worker.receive(numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(shape))
+    return image
+
+
+def add(name: str, image: Any, affine: np.ndarray, modality: str | None, file: str) -> Any:
+    """A volume for a scan that the worker has read."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    node.SetName(name)
+    node.SetAttribute(_FILE, file)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(affine))
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetAutoWindowLevel(False)  # it would read every voxel
+    node.SetAndObserveImageData(image)
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    if modality and (item := hierarchy.GetItemByDataNode(node)):
+        attribute = slicer.vtkMRMLSubjectHierarchyConstants.GetDICOMSeriesModalityAttributeName()
+        hierarchy.SetItemAttribute(item, attribute, modality)
+    return node
+
+
+def file_of(node: Any) -> Path | None:
+    """The file that the volume was read from, or one of them."""
+    instances = (node.GetAttribute("DICOM.instanceUIDs") or "").split()
+    database = getattr(slicer, "dicomDatabase", None)
+    storage = node.GetStorageNode()
+    names = (
+        instances and database and database.fileForInstance(instances[0]),
+        node.GetAttribute(_FILE),
+        storage and storage.GetFullNameFromFileName(),
+    )
+    return next((Path(name) for name in names if name and Path(name).is_file()), None)
+
+
+def visit_of(node: Any) -> Visit:
+    """Empty unless the volume came from DICOM."""
+    from OWTEngine.scans.dicom.visit import read_visit  # the panel must open before its packages are installed
+
+    with suppress(InputError):
+        if file := file_of(node):
+            return read_visit(file)
+    return Visit()
 
 
 def to_world(node: Any, point: Any) -> np.ndarray:

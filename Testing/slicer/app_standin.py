@@ -129,6 +129,16 @@ def _remove_item(_, event, node):
             hierarchy.RemoveItem(item, False, False)
 
 
+def _select_module(name):
+    """qSlicerModulePanel.cxx leaves the present module, and SegmentEditor.py makes its node on entering."""
+    assert name == "SegmentEditor"
+    slicer.modules.owtslicer.widgetRepresentation().self().exit()
+    if scene.GetSingletonNode(name, "vtkMRMLSegmentEditorNode") is None:
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag(name)
+        scene.AddNode(node)
+
+
 def read_scene(path):
     """File > Add Data on a .mrb, which Slicer unpacks in its cache folder."""
     cache, manager = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
@@ -174,6 +184,7 @@ slicer.app = SimpleNamespace(  # qSlicerApplication.h and qSlicerCoreApplication
     moduleManager=lambda: SimpleNamespace(module=lambda name: getattr(slicer.modules, name.lower())),
     processEvents=qt.QApplication.processEvents,
 )
+slicer.util.selectModule = _select_module
 slicer.qSlicerScriptedLoadableModuleWidget = Representation
 bases = sys.modules["slicer.ScriptedLoadableModule"] = types.ModuleType("slicer.ScriptedLoadableModule")
 vars(bases).update({name: value for name, value in globals().items() if name.startswith("ScriptedLoadableModule")})

@@ -120,7 +120,7 @@ def main(folder):
     user.click(user.panel.groups.all)
     user.view("scan")
     user.segment()
-    user.click_row(user.panel.segmenting.table, 0)
+    user.click_row(user.panel.results.table, 0)
     shoot(user, folder / "slicer-segments.png")
 
     slicer.mrmlScene.RemoveNode(user.logic.masks.segmentation)

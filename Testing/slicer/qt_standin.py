@@ -100,6 +100,8 @@ class FileDialog:
     def getSaveFileName(parent, caption, directory, pattern):
         return str(FileDialog.answers.pop(0))
 
+    getOpenFileName = getSaveFileName
+
 
 class Settings:
     """In memory, so that no test touches the user's own settings."""

@@ -13,7 +13,7 @@ def use_model(user, folder, organs):
     """A description alone will do, as long as the scan is on screen and nothing is drawn."""
     entries = json.loads((describe("ct").folder / "model.json").read_text())
     folder.mkdir()
-    (folder / "model.json").write_text(json.dumps(entries | {"organs": organs, "unmeasured": []}))
+    (folder / "model.json").write_text(json.dumps(entries | {"organs": organs, "unmeasured": [], "nested": {}}))
     user.click(user.panel.inputs.add, folder)
     user.view("scan")
     return user.panel.groups

@@ -73,6 +73,7 @@ def test_the_self_test_passes_in_the_installed_extension(tmp_path):
         subprocess.run(["cmake", *arguments], check=True, capture_output=True)
     modules = prefix / "lib/Slicer-5.12/qt-scripted-modules"
     assert files(modules / "OWTEngine") == files(ROOT / "OWTEngine")
+    assert all(files(modules / name) == files(MODULE_FOLDER / name) for name in ("OWTSlicerLib", "Resources"))
     assert [path.name for path in modules.glob("*.py")] == ["OWTSlicer.py"]
     assert (modules / "Resources/Icons/OWTSlicer.png").is_file()
     assert "py_OWTSlicer" in (build / "OWTSlicer/CTestTestfile.cmake").read_text()

@@ -73,13 +73,13 @@ def test_results_stay_with_their_volume(user, abdomen):
     ours = user.segment()
     second = user.add(slicer.util.arrayFromVolume(first)[:9], user.logic.current.input.scan().affine, "second")
     assert results() == [ours] and not ours.GetDisplayVisibility() and shown() is second
-    assert not user.panel.segmenting.table.visible
+    assert not user.panel.results.table.visible
     theirs = user.segment()
-    assert theirs is not ours and cells(user.panel.segmenting.table)[0][5] != "bottom"
+    assert theirs is not ours and cells(user.panel.results.table)[0][5] != "bottom"
 
     user.choose(user.panel.inputs.volume, "first")
     assert ours.GetDisplayVisibility() and not theirs.GetDisplayVisibility()
-    assert cells(user.panel.segmenting.table)[0][5] == "bottom"
+    assert cells(user.panel.results.table)[0][5] == "bottom"
 
     slicer.util.arrayFromVolume(first)[:] += 30
     slicer.util.arrayFromVolumeModified(first)
@@ -96,7 +96,7 @@ def test_settings_and_results_survive_saving_and_reloading(user, volume, tmp_pat
     slicer.util.updateSegmentBinaryLabelmapFromArray(edited, node, "spleen", volume)
     user.slide(user.panel.segmenting.threshold, 61)
     user.view("side by side")
-    table, picture = cells(user.panel.segmenting.table), slicer.util.arrayFromVolume(shown("OWTBeside")).copy()
+    table, picture = cells(user.panel.results.table), slicer.util.arrayFromVolume(shown("OWTBeside")).copy()
     assert scene.WriteToMRB(str(tmp_path / "scene.mrb"))
 
     scene.Clear(0)
@@ -112,7 +112,7 @@ def test_settings_and_results_survive_saving_and_reloading(user, volume, tmp_pat
     assert panel.inputs.volume.currentText == "abdomen" and panel.inputs.volume.count == 1
     assert [name for name, box in panel.groups.boxes.items() if box.checked] == ["liver", "spleen", "background"]
     assert panel.groups.views["side by side"].checked and panel.segmenting.threshold.value == 61
-    assert cells(panel.segmenting.table) == table
+    assert cells(panel.results.table) == table
     assert visible_views()[1].GetLayoutName() == "OWTBeside"
     assert np.array_equal(slicer.util.arrayFromVolume(shown("OWTBeside")), picture)
     assert len(results()) == 2 and later.logic.jobs.worker.process is None

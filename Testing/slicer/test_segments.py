@@ -51,7 +51,7 @@ def test_segments_and_table_equal_the_commands(user, volume, abdomen, tmp_path, 
     assert node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) is volume
     assert node.GetDisplayNode().GetVisibility3D() and layout_manager.resets > resets
 
-    table = user.panel.segmenting.table
+    table = user.panel.results.table
     for organ, row, texts in zip(ORGANS, rows, cells(table), strict=True):
         assert (texts[0], texts[4]) == (organ.title, row["mark"])
         assert ("not found" in user.panel.groups.boxes[organ.name].text) != row["found"]
@@ -64,12 +64,12 @@ def test_segments_and_table_equal_the_commands(user, volume, abdomen, tmp_path, 
     user.click_row(table, last)
     assert all(np.allclose(position(view), rows[last]["centre_ras"]) for view in ("Red", "Green", "Yellow"))
 
-    user.click(user.panel.segmenting.export, "")
-    user.click(user.panel.segmenting.export, abdomen / "organs.csv")
+    user.click(user.panel.results.export, "")
+    user.click(user.panel.results.export, abdomen / "organs.csv")
     assert user.panel.error.text.startswith("Cannot write")
-    user.click(user.panel.segmenting.export, tmp_path / "organs.csv")
+    user.click(user.panel.results.export, tmp_path / "organs.csv")
     with (tmp_path / "organs.csv").open(encoding="utf-8-sig") as file:
-        written = list(csv.DictReader(file))
+        written = [row for row in csv.DictReader(file) if "lesion" not in row["organ"]]
     assert [float(row["volume_ml"]) for row in written] == [row["volume_ml"] for row in rows]
     assert written[0]["cut_off"] == "bottom" and written[0]["model"] == describe("ct").name
 
@@ -126,41 +126,6 @@ def test_running_again_keeps_what_the_user_has_edited(user, volume):
     assert {"spleen", "spleen, to keep"} <= set(names(node))
 
 
-def test_the_table_and_its_export_never_give_an_edited_segment_the_models_numbers(user, volume, tmp_path):
-    user.tick("liver", "spleen")
-    node = user.segment()
-    table = user.panel.segmenting.table
-    before = cells(table)
-    node.GetSegmentation().GetSegment("spleen").SetName("renamed")
-    node.GetSegmentation().CollapseBinaryLabelmaps(False)
-    user.idle()
-    assert cells(table) == before
-
-    edited = slicer.util.arrayFromSegmentBinaryLabelmap(node, "liver", volume)
-    edited[:8] = 0
-    slicer.util.updateSegmentBinaryLabelmapFromArray(edited, node, "liver", volume)
-    millilitres = np.count_nonzero(edited) * np.prod(volume.GetSpacing()) / 1000
-    user.idle()
-    assert (
-        cells(table)[0][:5] == ["liver", f"{round(millilitres, 1):.0f}", "", "", "edited"]
-        and cells(table)[1] == before[1]
-    )
-    user.logic.export(tmp_path / "organs.json")
-    liver = json.loads((tmp_path / "organs.json").read_text())[0]
-    assert liver["volume_ml"] == pytest.approx(millilitres, abs=0.05)
-    assert liver["quality"] is liver["mean_intensity"] is None
-
-    user.segment()
-    node.GetSegmentation().SetSegmentIndex("liver", 3)  # beneath the new "liver (2)"
-    user.idle()
-    assert cells(table) == before
-    for identifier in node.GetSegmentation().GetSegmentIDs():
-        if "liver" not in node.GetSegmentation().GetSegment(identifier).GetName():
-            node.RemoveSegment(identifier)
-    user.idle()
-    assert cells(table) == before[:1]
-
-
 def test_the_workers_notes_and_reasons_are_shown_and_kept(user, volume, monkeypatch, tmp_path):
     worker = user.logic.jobs.worker
     call = worker.call
@@ -171,7 +136,7 @@ def test_the_workers_notes_and_reasons_are_shown_and_kept(user, volume, monkeypa
         if method == "open":
             reply["notes"] = (note, *reply["notes"])
         if method == "segment":
-            del reply["masks"]["spleen"]
+            del reply["outlines"]["spleen"]
             reply["rows"][1] |= {"found": False, "mark": "not found", "reason": "too doubtful to draw"}
             reply["rows"][0] |= {"cut_off": ["bottom"], "stops": ["top at S 132 mm"]}
         return reply
@@ -181,8 +146,8 @@ def test_the_workers_notes_and_reasons_are_shown_and_kept(user, volume, monkeypa
     user.tick("liver", "spleen")
     assert user.panel.inputs.scan_notes.visible and user.panel.inputs.scan_notes.text == note
     user.segment()
-    assert cells(user.panel.segmenting.table)[1][:2] == ["spleen", "not found: too doubtful to draw"]
-    assert cells(user.panel.segmenting.table)[0][-1] == "bottom, model's top at S 132 mm"
+    assert cells(user.panel.results.table)[1][:2] == ["spleen", "not found: too doubtful to draw"]
+    assert cells(user.panel.results.table)[0][-1] == "bottom, model's top at S 132 mm"
     user.logic.export(tmp_path / "organs.csv")
     assert all(text in (tmp_path / "organs.csv").read_text() for text in (note, "too doubtful", "top at S 132 mm"))
     user.quit()
@@ -193,9 +158,9 @@ def test_a_scan_without_organs_gives_none(user, chest, tmp_path):
     volume = user.add(chest.voxels[-8:].clip(max=-100), chest.affine, "fat and air")
     user.click(user.panel.groups.all)
     assert names(user.segment()) == []
-    assert [row[4] for row in cells(user.panel.segmenting.table)] == ["not found"] * len(ORGANS)
+    assert [row[4] for row in cells(user.panel.results.table)] == ["not found"] * len(ORGANS)
     assert "Not found: liver" in user.panel.report.text
-    user.click_row(user.panel.segmenting.table, 0)
+    user.click_row(user.panel.results.table, 0)
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb")) and volume.GetScene()
 
 

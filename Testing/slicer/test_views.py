@@ -4,7 +4,7 @@ import slicer
 
 import OWTEngine
 from Testing.slicer.app_standin import layout_manager
-from Testing.slicer.user import mark, pixels, position, shown, slice_logic, visible_views
+from Testing.slicer.user import assert_alike, mark, picture_on, pixels, position, shown, slice_logic, visible_views
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +13,7 @@ def case(abdomen):
 
 
 def drawn(case, names):
-    return case.picture(case.model.description.select(names), case.tokens.grid).voxels
+    return case.picture(case.model.description.select(names)).voxels
 
 
 def test_ticks_redraw_from_one_encoding_and_leave_the_scan_alone(user, volume, case, monkeypatch):
@@ -28,11 +28,7 @@ def test_ticks_redraw_from_one_encoding_and_leave_the_scan_alone(user, volume, c
     picture = shown()
     assert picture is shown("Green") is shown("Yellow") is not volume
     assert user.panel.groups.views["reconstruction"].checked
-    part, whole = slicer.util.arrayFromVolume(picture), drawn(case, ["liver"])
-    start = case.tokens.grid.to_index(np.array([picture.GetOrigin()]))[0]
-    assert np.allclose(start, start.round(), atol=1e-3)
-    before_and_after = np.transpose([start, whole.shape - start - part.shape]).round().astype(int)
-    assert np.array_equal(np.pad(part, before_and_after, constant_values=whole.min()), whole)
+    assert_alike(picture_on(case.scan), drawn(case, ["liver"]))
     assert picture.GetName() == "MODEL-GENERATED reconstruction (liver)"
     assert all("MODEL-GENERATED" in mark(view) for view in ("Red", "Green", "Yellow"))
     liver = np.count_nonzero(pixels())
@@ -43,8 +39,8 @@ def test_ticks_redraw_from_one_encoding_and_leave_the_scan_alone(user, volume, c
     assert np.count_nonzero(pixels()) > 1.5 * liver
     user.tick("liver", "spleen", "spleen", "spleen", wait=False)  # quicker than the worker
     user.wait()
-    rest = [group.name for group in case.model.description.groups if group.name not in ("liver", "spleen")]
-    assert np.array_equal(slicer.util.arrayFromVolume(shown()), drawn(case, rest))
+    rest = [group.name for group in case.model.description.select("all") if group.name not in ("liver", "spleen")]
+    assert_alike(picture_on(case.scan), drawn(case, rest))
     user.click(user.panel.groups.none)
     assert not pixels().any()
 
@@ -67,7 +63,7 @@ def test_the_four_views(user, volume, case):
 
     user.view("residual")
     assert "MODEL-GENERATED residual" in mark() and "residual" in shown().GetName()
-    liver = case.mask(case.model.description.select("liver"), grid=case.tokens.grid).voxels > 0
+    liver = case.mask(case.model.description.select("liver")).voxels > 0
     assert 0 < np.abs(slicer.util.arrayFromVolume(shown())[liver]).mean() < 20
     user.tick("liver")
     assert np.median(slicer.util.arrayFromVolume(shown())[liver]) > 100

@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
-import slicer
 
 import OWTEngine
 from OWTEngine import Scan
 from OWTEngine.worker import mailbox
 from Testing.scans.dicom_writer import write_series
-from Testing.slicer.user import shown
+from Testing.slicer.user import assert_alike, picture_on, shown
 
 # Every use of a file in the mailbox fails at its first try, as when a virus scanner has just opened it.
 LOCKS = """
@@ -41,15 +40,9 @@ def in_worker(tmp_path, monkeypatch):
     return lambda module, code: (tmp_path / f"{module}.py").write_text(code)
 
 
-def drawn_voxels():
-    voxels = slicer.util.arrayFromVolume(shown())
-    return np.count_nonzero(voxels > voxels.min())
-
-
-def expected_voxels(abdomen, names):
-    case = OWTEngine.open_case(abdomen)
-    voxels = case.picture(case.model.description.select(names), case.tokens.grid).voxels
-    return np.count_nonzero(voxels > voxels.min())
+def assert_drawn(abdomen, names):
+    expected = OWTEngine.reconstruct(abdomen, names)
+    assert_alike(picture_on(expected), expected.voxels)
 
 
 def test_brief_locks_change_nothing(user, volume, abdomen, in_worker, monkeypatch):
@@ -57,14 +50,15 @@ def test_brief_locks_change_nothing(user, volume, abdomen, in_worker, monkeypatc
     exec(LOCKS + "lock_once(patch)", {"patch": monkeypatch.setattr})
     for tick, names in (("liver", "liver"), ("spleen", "liver,spleen"), ("liver", "spleen")):
         user.tick(tick)
-        assert not user.panel.error.text and drawn_voxels() == expected_voxels(abdomen, names)
+        assert not user.panel.error.text
+        assert_drawn(abdomen, names)
 
 
 def test_a_reply_that_nobody_waited_for_is_not_taken_for_the_next(user, volume, abdomen):
     user.tick("liver")
-    next(user.logic.jobs.worker.call("picture", groups=["background"], residual=False), None)
+    next(user.logic.jobs.worker.call("preview", organs=["spleen"], mask="direct", threshold=None), None)
     user.tick("spleen")
-    assert drawn_voxels() == expected_voxels(abdomen, "liver,spleen")
+    assert_drawn(abdomen, "liver,spleen")
 
 
 @pytest.mark.parametrize("error", [PermissionError(errno.EACCES, "Locked", "Jane Doe"), KeyError("Jane Doe")])
@@ -81,7 +75,7 @@ def test_a_lasting_lock_or_any_other_error_stops_the_worker_visibly(user, volume
     assert "was stopped" in user.panel.error.text and process.poll() is not None and shown() is volume
     assert type(error).__name__ in caplog.text and "Jane" not in caplog.text + user.panel.error.text
     user.view("reconstruction")
-    assert drawn_voxels() == expected_voxels(abdomen, "liver,spleen")
+    assert_drawn(abdomen, "liver,spleen")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")

@@ -1,5 +1,6 @@
 """A user at the panel: clicks with the mouse, waits, and looks at the views."""
 
+import csv
 import time
 
 import numpy as np
@@ -7,6 +8,7 @@ import slicer
 from PyQt5.QtTest import QTest
 
 from OWTEngine.inference.demo import sample_scan
+from OWTEngine.scans.scan import Scan
 from Testing.slicer import app_standin, qt_standin
 from Testing.slicer.app_standin import qt
 
@@ -60,6 +62,26 @@ class User:
         self.click(self.panel.segmenting.segment)
         assert not self.panel.error.text, self.panel.error.text
         return self.logic.masks.segmentation
+
+    def paint(self, identifier, voxels):
+        """Give a segment of the scan on screen these voxels, and wait until the panel has followed."""
+        node = self.logic.masks.segmentation
+        volume = self.logic.current.volume
+        slicer.util.updateSegmentBinaryLabelmapFromArray(voxels.astype(np.uint8), node, identifier, volume)
+        self.settle()
+
+    def voxels(self, identifier):
+        node = self.logic.masks.segmentation
+        return slicer.util.arrayFromSegmentBinaryLabelmap(node, identifier, self.logic.current.volume) > 0
+
+    def export(self, path):
+        self.click(self.panel.results.export, path)
+        return read_csv(path)
+
+    def settle(self):
+        self.idle()
+        self.wait()
+        assert not self.panel.error.text, self.panel.error.text
 
     def choose(self, combo, text, wait=True):
         index = combo.findText(text)
@@ -133,6 +155,32 @@ def cells(table):
     return [[table.item(row, column).text() for column in range(table.columnCount)] for row in range(table.rowCount)]
 
 
+def read_csv(path):
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def as_scan(volume):
+    matrix = app_standin.vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return Scan(slicer.util.arrayFromVolume(volume), slicer.util.arrayFromVTKMatrix(matrix))
+
+
+def picture_on(scan, view="Red"):
+    """The volume that is shown, padded with its blank to the scan's grid, of which it must be a part."""
+    part = as_scan(shown(view))
+    box = scan.grid.box_round(part.grid)
+    assert scan.grid.crop(box).matches(part.grid)
+    whole = np.full(scan.voxels.shape, part.voxels.min())
+    whole[box] = part.voxels
+    return whole
+
+
+def assert_alike(picture, expected):
+    """The panel rounds occupancies, which decides a few voxels at the edges otherwise."""
+    assert np.mean(np.abs(picture - expected) > 1) < 2e-4
+
+
 def labels(segmentation, volume, organs):
     """The segments on the volume's grid, with the values that the command writes."""
     merged = np.zeros(slicer.util.arrayFromVolume(volume).shape, np.uint8)
@@ -142,9 +190,11 @@ def labels(segmentation, volume, organs):
     return merged
 
 
-def names(segmentation):
+def names(segmentation, lesions=False):
+    """Whether a model sees lesion candidates in the sample scan is left open."""
     segments = segmentation.GetSegmentation()
-    return [segments.GetSegment(identifier).GetName() for identifier in segments.GetSegmentIDs()]
+    every = [segments.GetSegment(identifier).GetName() for identifier in segments.GetSegmentIDs()]
+    return [name for name in every if lesions or "lesion" not in name]
 
 
 def put_under(volume, matrix):

@@ -40,6 +40,16 @@ def say(widget: Any, text: str) -> None:
     widget.setVisible(bool(text))
 
 
+def printable(text: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return text.encode(errors="replace").decode()
+
+
+def number(value: float | None) -> str:
+    """With at least two figures, since an adrenal holds about 4 mL."""
+    return "" if value is None else f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
 def tooltip(text: str) -> str:
     return f"<p>{html.escape(text, quote=False)}</p>"
 
@@ -70,7 +80,7 @@ def grid(*widgets: Any) -> Any:
     layout = qt.QGridLayout(box)
     layout.setContentsMargins(0, 0, 0, 0)
     for number, widget in enumerate(widgets):
-        layout.addWidget(widget, number // 2, number % 2)
+        layout.addWidget(widget, number // 2, number % 2, qt.Qt.AlignTop)
     for number in range(2):
         layout.setColumnStretch(number, 1)
     return box
@@ -134,11 +144,15 @@ def set_rows(widget: Any, rows: Sequence[Sequence[str]]) -> None:
     widget.rowCount = 0
     widget.rowCount = len(rows)
     for number, texts in enumerate(rows):
-        for index, text in enumerate(texts):
-            item = qt.QTableWidgetItem(text)
-            item.setToolTip(tooltip(text) if text else "")
-            widget.setItem(number, index, item)
+        set_row(widget, number, texts)
     widget.setVisible(bool(rows))
+
+
+def set_row(widget: Any, number: int, texts: Sequence[str]) -> None:
+    for index, text in enumerate(texts):
+        item = qt.QTableWidgetItem(text)
+        item.setToolTip(tooltip(text) if text else "")
+        widget.setItem(number, index, item)
 
 
 def fit(widget: Any) -> None:

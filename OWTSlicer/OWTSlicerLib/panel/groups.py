@@ -18,13 +18,25 @@ _PURPOSES = (
     "The scan and the reconstruction, in views that scroll together.",
     "The scan less the reconstruction: what the ticked groups' tokens missed.",
 )
+_LESIONS = "Lesion candidates. Alone, they are drawn alone. Without them, their organ is drawn as if it had none."
+_WITHOUT = (
+    "The model draws the organ as if it had none: that is not the patient's organ.",
+    "The residual shows them.",
+)
 _INDENT = 20  # pixels, by which organs stand in from their heading
 
 
 class Family:
     """A checkbox that ticks the whole family, an arrow that folds it, and its organs' checkboxes."""
 
-    def __init__(self, title: str, boxes: dict[Organ, Any], tick: Callable[[Sequence[str], bool], None]) -> None:
+    def __init__(
+        self,
+        title: str,
+        boxes: dict[Organ, Any],
+        lesions: dict[Organ, Any],
+        tick: Callable[[Sequence[str], bool], None],
+    ) -> None:
+        """``lesions`` has a checkbox to stand beneath some of the organs."""
         self.title = title
         self.names = [organ.name for organ in boxes]
         self._whole = False
@@ -33,8 +45,9 @@ class Family:
         self.box.connect("clicked()", lambda: tick(self.names, not self._whole))
         self.fold = qt.QToolButton()
         self.fold.autoRaise = True
-        unpaired = [box for organ, box in boxes.items() if not organ.facts.pair]
-        paired = [box for organ, box in boxes.items() if organ.facts.pair]  # apart, so that a pair shares a line
+        cells = {organ: _above(box, lesions[organ]) if organ in lesions else box for organ, box in boxes.items()}
+        unpaired = [cell for organ, cell in cells.items() if not organ.facts.pair]
+        paired = [cell for organ, cell in cells.items() if organ.facts.pair]  # apart, so that a pair shares a line
         self._members = controls.column(*(controls.grid(*part) for part in (unpaired, paired) if part))
         self.fold.connect("clicked()", lambda: self.unfold(self._members.isHidden()))
         self.heading = controls.row(self.fold, self.box)
@@ -59,7 +72,7 @@ class Groups:
     def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
         self._logic = logic
         self._act = act
-        self._groups: tuple[Organ, ...] = ()
+        self._hosts: dict[Organ, tuple[Organ, ...]] = {}
         self.boxes: dict[str, Any] = {}
         self.families: dict[str, Family] = {}
         self.all = controls.button("All", lambda: act(logic.tick, list(self.boxes)))
@@ -75,19 +88,31 @@ class Groups:
             widget.connect("clicked()", partial(act, logic.pictures.set_view, view))
         show = qt.QGroupBox("View")
         qt.QVBoxLayout(show).addWidget(controls.grid(*self.views.values()))
-        self.widget = controls.column(ticks, show)
+        self.banner = controls.banner("#e8a317")
+        self.widget = controls.column(ticks, show, self.banner)
 
     def refresh(self, obstacle: str) -> None:
         current = self._logic.current
         chosen = settings.load()
-        if (groups := current.model.groups if current.model else ()) != self._groups:
+        groups = current.model.groups if current.model else ()
+        hosts = {group: current.model.hosts(group) for group in groups} if current.model else {}
+        if hosts != self._hosts:
+            self._hosts = hosts
             self._build(groups)
+        ticked = current.ticked
         for group in groups:
             box = self.boxes[group.name]
+            box.checked = group in ticked
+            if self._hosts[group]:  # "not found" would read as "there are none"
+                box.text = group.title.rpartition(" ")[2].replace("&", "&&")
+                controls.offer(box, obstacle, _LESIONS)
+                continue
             absent = current.corners is not None and group.name not in current.corners
             box.text = group.title.replace("&", "&&") + "\n(not found)" * absent
-            box.checked = group.name in chosen.ticked
             controls.offer(box, obstacle, "Draw this group" + ", and include it when segmenting." * bool(group.label))
+        left_out = ", ".join(group.title for group in current.left_out).capitalize()
+        drawn = _WITHOUT[chosen.view == "residual"] if chosen.view not in ("", "scan") else "They get no segments."
+        controls.say(self.banner, left_out and f"{left_out} are left out. {drawn}")
         for family in self.families.values():
             family.refresh(chosen.ticked, obstacle)
         controls.offer(self.all, obstacle, "Tick every group.")
@@ -98,13 +123,17 @@ class Groups:
 
     def _build(self, groups: tuple[Organ, ...]) -> None:
         """Only the first family is unfolded, and a lone one needs no heading."""
-        self._groups = groups
         self.boxes = {group.name: self._box(group) for group in [*groups[1:], *groups[:1]]}
         self.families = {}
+        lesions: dict[Organ, list[Any]] = {}
+        for group in groups:
+            for host in self._hosts[group][:1]:
+                lesions.setdefault(host, []).append(self.boxes[group.name])
+        unnested = [group for group in groups[1:] if not self._hosts[group]]
         for title in FAMILIES:
-            if organs := _in_order([organ for organ in groups[1:] if organ.facts.family == title]):
+            if organs := _in_order([organ for organ in unnested if organ.facts.family == title]):
                 boxes = {organ: self.boxes[organ.name] for organ in organs}
-                self.families[title] = Family(title, boxes, self._tick)
+                self.families[title] = Family(title, boxes, lesions, self._tick)
         for number, family in enumerate(self.families.values()):
             family.heading.setVisible(len(self.families) > 1)
             family.unfold(number == 0)
@@ -123,7 +152,20 @@ class Groups:
 
     def _tick(self, names: Sequence[str], ticked: bool) -> None:
         now = {name: box.checked for name, box in self.boxes.items()} | dict.fromkeys(names, ticked)
-        self._act(self._logic.tick, [name for name in now if now[name]])
+        without = []
+        for group, hosts in self._hosts.items():
+            hosted = any(now[host.name] for host in hosts)
+            if any(host.name in names for host in hosts):  # lesions come and go with their organ
+                now[group.name] = hosted
+            elif hosted and not now[group.name]:
+                without.append(group.name)
+        self._act(self._logic.tick, [name for name in now if now[name]], without)
+
+
+def _above(box: Any, lesions: list[Any]) -> Any:
+    beneath = controls.column(*lesions)
+    beneath.layout().setContentsMargins(_INDENT, 0, 0, 0)
+    return controls.column(box, beneath)
 
 
 def _in_order(organs: list[Organ]) -> list[Organ]:

@@ -13,6 +13,8 @@ from OWTSlicerLib.logic import OWTSlicerLogic
 from OWTSlicerLib.panel import controls
 from OWTSlicerLib.panel.groups import Groups
 from OWTSlicerLib.panel.inputs import Inputs
+from OWTSlicerLib.panel.results import Results
+from OWTSlicerLib.panel.reviewing import Reviewing
 from OWTSlicerLib.panel.searching import Searching
 from OWTSlicerLib.panel.segmenting import Segmenting
 from OWTSlicerLib.volumes import is_scan, scans
@@ -36,7 +38,9 @@ class Panel:
         self.inputs = Inputs(logic, self._act)
         self.groups = Groups(logic, self._act)
         self.segmenting = Segmenting(logic, self._act)
+        self.results = Results(logic, self._act)
         self.searching = Searching(logic, self._act)
+        self.reviewing = Reviewing(logic, self._act)
         self.progress = controls.Progress(lambda: self._act(logic.cancel))
         self.report = controls.label()
         self.error = controls.banner("#d9412f")
@@ -50,8 +54,9 @@ class Panel:
             self.progress.widget,
             self.error,
             self.report,
-            self.segmenting.results,
+            self.results.widget,
             self.searching.widget,
+            self.reviewing.widget,
         )
         self.widget.layout().addStretch(1)
 
@@ -70,6 +75,10 @@ class Panel:
 
     def close(self) -> None:
         self._timer.stop()
+
+    @property
+    def _working(self) -> bool:
+        return bool(self.logic.jobs.names or self.logic.review.jobs.names)
 
     def _act(self, action: Callable[..., object], *arguments: Any) -> None:
         controls.say(self.error, "")
@@ -93,7 +102,7 @@ class Panel:
         if self._entered or self.logic.jobs.names:
             self._attempt(self._follow_screen)
         self._attempt(self.logic.poll)
-        if not self.logic.jobs.names or time.monotonic() - self._refreshed > _REFRESH_S:
+        if not self._working or time.monotonic() - self._refreshed > _REFRESH_S:
             self._attempt(self._refresh)
 
     def _follow_screen(self) -> None:
@@ -106,8 +115,8 @@ class Panel:
     def _refresh(self) -> None:
         logic = self.logic
         self._refreshed = time.monotonic()
-        working = bool(logic.jobs.names)
-        slow = working and self._refreshed - logic.jobs.since > _PATIENCE_S
+        working = self._working
+        slow = bool(logic.jobs.names) and self._refreshed - logic.jobs.since > _PATIENCE_S
         if self._timer.interval != (interval := _SLOW_MS if slow else _QUICK_MS if working else _IDLE_MS):
             self._timer.start(interval)
         if not (self._entered or self.widget.visible):  # Segment Editor's strokes need not wait for our table
@@ -121,7 +130,9 @@ class Panel:
         self.inputs.refresh()
         self.groups.refresh(obstacle)
         self.segmenting.refresh(obstacle)
+        self.results.refresh()
         self.searching.refresh(lacking, obstacle)
+        self.reviewing.refresh(lacking, obstacle)
 
     def _install(self) -> None:
         packages.install()
