@@ -40,7 +40,8 @@ def draw_batch(
     teach = preset.schedule.teach
     lesions = _draw_lesions(cases, preset, step, places, device) if preset.nested and teach != "organs" else None
     if lesions and teach == "lesions":
-        return Samples(*lesions.image.new_empty(4, len(places), 0), lesions=lesions)
+        nothing = lesions.image.new_empty(len(places), 0)
+        return Samples(nothing, nothing, nothing, nothing, lesions=lesions)
     seed = preset.schedule.seed
     shape = preset.patches[np.random.default_rng([seed, step]).integers(len(preset.patches))]
     samples = []

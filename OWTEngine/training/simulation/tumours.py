@@ -99,7 +99,7 @@ def _lesion(patch: Patch, centre: np.ndarray, radius: float, look: _Look) -> tup
     shape = [int(side.stop - side.start) for side in box]
 
     def noise(millimetres: float) -> Tensor:
-        return smooth_noise(shape, shape * spacing / millimetres, random).to(device)
+        return smooth_noise(shape, spacing * shape / millimetres, random).to(device)
 
     sides = zip(box, centre + uniform(-0.5, 0.5, 3), spacing, strict=True)
     axes = [(torch.arange(side.start, side.stop, device=device) - float(c)) * float(mm) for side, c, mm in sides]
