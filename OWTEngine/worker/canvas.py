@@ -16,7 +16,7 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Box, Grid, bounding_box
 from OWTEngine.worker.mailbox import Mailbox, Reply
 
-_MOST_VOXELS = 2**26  # a larger picture leaves out slices, until they are as far apart as the model's
+_MOST_VOXELS = 2**26  # a larger picture leaves out slices
 _FULL = 2**10  # an occupancy of 1. Those of 64 groups still add up within 16 bits
 _FAINT = 0.02  # an occupancy that decides nothing
 
@@ -52,28 +52,27 @@ class Canvas:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._sheets: dict[Hashable, _Sheet] = {}
-        self._frame: Hashable = None  # the grid and the kind of the last picture
-        self._shown: list[_Sheet] = []
+        self._last: dict[Hashable, tuple[object, list[_Sheet]]] = {}  # each kind of picture's grid, and what it shows
 
     def draw(self, case: Case, groups: Sequence[Organ], residual: bool, whole: bool) -> Reply:
-        """Leave in the mailbox what differs from the last picture, or with ``whole``, all of it.
+        """Leave in the mailbox what differs from the last picture of its kind, or with ``whole``, all of it.
 
-        A lesion group is drawn only if it is among ``groups``.
+        The kinds are: organs alone, with the background, and residuals. A lesion group is drawn only if it is among ``groups``.
         """
         assert case.scan
         low, high = case.tokens.window
-        frame, step = _frame(case, residual or any(not group.label for group in groups))
+        everything = residual or any(not group.label for group in groups)
+        frame, step = _frame(case, everything)
         grid = _thinned(case.scan.grid, step)
         sheets = self._sheets_of(case, groups, step)
         for sheet in sheets:
             while sheet.waiting:
                 sheet.lay_next()
 
-        whole = whole or self._frame != (frame, step, residual)
-        changed = [sheet.box for sheet in set(sheets) ^ set(self._shown)]
-        box = frame if whole else _within(frame, changed)
-        self._frame = (frame, step, residual)
-        self._shown = sheets
+        last_grid, shown = self._last.get((everything, residual), (None, []))
+        self._last[everything, residual] = (frame, step), sheets
+        whole = whole or last_grid != (frame, step)
+        box = frame if whole else _within(frame, [sheet.box for sheet in set(sheets) ^ set(shown)])
         with self._mailbox.write_voxels() as file:
             for slab in _planes(box):
                 picture = _compose(case, sheets, slab)
@@ -136,7 +135,7 @@ def _frame(case: Case, everything: bool) -> tuple[Box, int]:
     boxes = [tokens.groups[group.name].box for group in case.groups if group.label]
     covered = tokens.grid.crop(union(boxes)) if boxes and not everything else grid
     voxels = np.prod(shape_of(grid.box_round(covered)))
-    step = int(max(min(np.ceil(voxels / _MOST_VOXELS), tokens.grid.spacing[0] / grid.spacing[0] + 1e-3), 1))
+    step = max(int(np.ceil(voxels / _MOST_VOXELS)), 1)
     return _thinned(grid, step).box_round(covered), step
 
 

@@ -23,7 +23,7 @@ from OWTEngine.worker.mailbox import Mailbox
 from OWTSlicerLib import packages
 
 type Steps[T] = Generator[None, None, T]
-_SLAB_BYTES = 2**25  # a few milliseconds of copying
+_SLAB_BYTES = 2**24  # a few milliseconds of copying
 
 
 class Worker:

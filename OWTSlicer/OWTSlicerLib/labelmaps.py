@@ -66,7 +66,7 @@ def add_surface(segment: Any, outline: Outline, segmentation: Any) -> None:
     coarse.AddRepresentation(LABELMAP, _image(inside, outline.grid.affine @ np.diag([*steps[::-1], 1]), box))
     scratch = slicer.vtkSegmentation()
     scratch.CopyConversionParameters(segmentation)
-    scratch.AddSegment(coarse)
+    scratch.AddSegment(coarse, "coarse")
     if scratch.CreateRepresentation(SURFACE):
         segment.AddRepresentation(SURFACE, coarse.GetRepresentation(SURFACE))
 

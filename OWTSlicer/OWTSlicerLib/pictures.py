@@ -1,8 +1,11 @@
 """The reconstruction and the residual of the ticked groups, and which view of them is on screen."""
 
+from typing import Any
+
 from vtk.util import numpy_support
 
 from OWTEngine.errors import InputError
+from OWTEngine.organs import BACKGROUND
 from OWTSlicerLib import nodes, settings, views, volumes
 from OWTSlicerLib.client import Steps
 from OWTSlicerLib.current import CurrentScan
@@ -15,7 +18,7 @@ class Pictures:
     def __init__(self, current: CurrentScan, match: OpenMatch) -> None:
         self._current = current
         self._match = match
-        self._drawn: int | None = None  # the time stamp of the image, while it is the worker's last picture
+        self._images: dict[object, tuple[Any, int]] = {}  # the worker's last of each kind, with its time stamp then
 
     def set_view(self, view: str) -> None:
         """One of ``VIEWS``."""
@@ -35,8 +38,12 @@ class Pictures:
     def renew(self) -> None:
         """After a correction. The views stay as they are, since the user may be at work in them."""
         jobs = self._current.jobs
-        if nodes.find("picture") and "picture" not in jobs.names:
+        if not (picture := nodes.find("picture")) or "picture" in jobs.names:
+            return
+        if views.shows(picture):
             jobs.add("picture", self._draw(reach=False, arrange=False))
+        else:  # drawing it after each stroke would hold up the table
+            nodes.remove("picture")
 
     def arrange(self) -> None:
         """Put the chosen view on screen."""
@@ -62,6 +69,7 @@ class Pictures:
         self._match.close()
         views.restore()
         nodes.remove("picture", "preview")
+        self._images.clear()
         if settings.load().view not in ("", "scan"):
             settings.change(view="")
 
@@ -73,10 +81,9 @@ class Pictures:
         residual = settings.load().view == "residual"
         name, mark = _titles(current, residual)
         current.jobs.doing = "Drawing"
-        node = nodes.find("picture")
-        image = node and node.GetImageData()
-        intact = bool(image) and image.GetMTime() == self._drawn
-        self._drawn = None
+        kind = "residual" if residual else BACKGROUND in names
+        image, stamp = self._images.pop(kind, (None, 0))
+        intact = bool(image) and image.GetMTime() == stamp
         reply = yield from worker.call("picture", groups=names, residual=residual, whole=not intact)
         if reply["box"]:  # the rest is as it was
             scalars = image.GetPointData().GetScalars()
@@ -90,7 +97,7 @@ class Pictures:
         node = nodes.volume("picture", name, mark, volume.place(reply["affine"]), reply["window"], saved=True)
         nodes.put_under(volume.parent, "picture")
         node.SetAndObserveImageData(image)
-        self._drawn = image.GetMTime()
+        self._images[kind] = image, image.GetMTime()
         if arrange:
             self.arrange()
         if reach and current.corners:

@@ -45,6 +45,17 @@ def on_screen() -> Any:
     return composite and slicer.mrmlScene.GetNodeByID(composite.GetBackgroundVolumeID() or "")
 
 
+def shows(volume: Any) -> bool:
+    """Whether the volume is a layer of any slice view in the present layout."""
+    manager = slicer.app.layoutManager()
+    present = {view.GetLayoutName() for view in manager.layoutLogic().GetViewNodes()} if manager else set()
+    return any(
+        volume.GetID() in (composite.GetBackgroundVolumeID(), composite.GetForegroundVolumeID())
+        for composite in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+        if composite.GetLayoutName() in present or not manager
+    )
+
+
 def show(volume: Any, fit: bool = False) -> None:
     """One volume, in the user's own layout."""
     restore()

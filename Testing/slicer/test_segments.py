@@ -197,3 +197,15 @@ def test_the_guides_console_example(empty_scene, abdomen, tmp_path, monkeypatch,
         assert [row["organ"] for row in csv.DictReader(file)] == ["liver", "right_kidney", "left_kidney"]
     measurements, matches = capsys.readouterr().out.splitlines()
     assert "volume_ml" in measurements and "other.nrrd" in matches
+
+
+def test_a_large_segment_gets_a_coarser_surface_in_the_same_place(user, volume, monkeypatch):
+    user.view("scan")
+    user.tick("liver")
+    surfaces = []
+    for most in (2**30, 2**13):
+        monkeypatch.setattr("OWTSlicerLib.labelmaps._MOST_SURFACE_VOXELS", most)
+        surfaces.append(user.segment().GetSegmentation().GetSegment("liver").GetRepresentation("Closed surface"))
+    fine, coarse = surfaces
+    assert 0 < coarse.GetNumberOfCells() < fine.GetNumberOfCells() / 2
+    assert np.allclose(coarse.GetBounds(), fine.GetBounds(), atol=15)

@@ -41,6 +41,9 @@ def test_ticks_redraw_from_one_encoding_and_leave_the_scan_alone(user, volume, c
     user.wait()
     rest = [group.name for group in case.model.description.select("all") if group.name not in ("liver", "spleen")]
     assert_alike(picture_on(case.scan), drawn(case, rest))
+    for step in ("background", "spleen", "background"):  # each kind of picture catches up with the other's ticks
+        user.tick(step)
+    assert_alike(picture_on(case.scan), drawn(case, [*rest, "spleen"]))
     user.click(user.panel.groups.none)
     assert not pixels().any()
 
