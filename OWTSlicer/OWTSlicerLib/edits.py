@@ -1,10 +1,7 @@
 """Make the user's corrections count: in the table, and in whatever was drawn or found from the tokens."""
 
 from collections.abc import Callable
-from dataclasses import fields
-from typing import Any
 
-from OWTEngine.inference.measure import Measurement
 from OWTEngine.worker.outlines import Drawing
 from OWTSlicerLib import drawing, segments, table
 from OWTSlicerLib.client import Steps
@@ -55,12 +52,12 @@ class Edits:
 
 def _volumes(corrections: Drawing, volume: InputVolume) -> list[table.Row]:
     """Until the worker answers, and if it never does: no number of the model's mask stands for an edited one."""
-    rows: list[dict[str, Any]] = []
+    rows: list[table.Row] = []
     for group in corrections.edited:
         outlines = [part.outline for part in corrections.parts[group] if part.outline]
         millilitres = round(volume.growth * sum(outline.volume_ml for outline in outlines), 1)
         row = {"organ": group.name, "label": group.label, "found": bool(outlines), "volume_ml": millilitres}
         row |= {"mark": table.EDITED, "edited": True}
         lesions = {"lesions": [], "percent_of_organ": None} if group in corrections.hosts else {}
-        rows.append(dict.fromkeys(field.name for field in fields(Measurement)) | row | lesions)
+        rows.append(row | lesions)
     return rows

@@ -156,7 +156,7 @@ class Review:
         drawn = yield from drawing.read(segmentation, None)
         self._shown = _Shown(index, node, segmentation, drawn.digest, segments.state(segmentation))
         if found := [row for row in table.rows(segmentation) if row["found"]]:
-            views.centre(min(found, key=lambda row: row["quality"] or 1)["centre_ras"])
+            views.centre(min(found, key=lambda row: row.get("quality") or 1)["centre_ras"])
         if (following := self._unjudged(index)) is not None:
             yield from worker.call("review.read_ahead", folder=self.folder, name=self.cases[following]["name"])
 

@@ -9,6 +9,7 @@ from OWTSlicerLib.settings import from_text, to_text
 # The engine's measurement, with what made it and the notes on its scan. A lesion group's has its lesions' rows.
 type Row = dict[str, Any]
 EDITED = "edited"  # in place of the quality mark
+_ORIGIN = ("model", "model_id", "method", "threshold", "notes")
 _MASK = "OWT.Mask"
 
 
@@ -55,8 +56,8 @@ def rows(node: Any) -> list[Row]:
     named = {row["organ"]: row for row in stored.get("rows", ()) if row["organ"] not in stored.get("deleted", ())}
     for row in stored.get("edits", ()):
         made = named.get(row["organ"], {})
-        judged = {key: made[key] for key in ("mark", "quality", "reason") if key in made and not row["edited"]}
-        named[row["organ"]] = made | row | judged
+        kept = _ORIGIN if row["edited"] else (*_ORIGIN, "mark", "quality", "reason")
+        named[row["organ"]] = row | {key: made[key] for key in kept if key in made}
     for row in named.values():
         for lesion in row.get("lesions", ()):
             segment = node.GetSegmentation().GetSegment(lesion["segment"])
@@ -71,7 +72,7 @@ def flat(rows: Sequence[Row]) -> list[Row]:
         lesions = [lesion for lesion in row.get("lesions", ()) if lesion["found"]]
         total = {"lesion_count": len(lesions)} if "lesions" in row else {}
         lines.append({key: value for key, value in row.items() if key != "lesions"} | total)
-        origin = {key: row[key] for key in ("model", "model_id", "method", "threshold", "notes") if key in row}
+        origin = {key: row[key] for key in _ORIGIN if key in row}
         for lesion in lesions:
             own = {key: value for key, value in lesion.items() if key not in ("lesion", "segment")}
             lines.append({"organ": lesion["lesion"]} | own | origin)

@@ -105,7 +105,8 @@ def test_the_panel_asks_for_the_engines_own_versions():
 def test_the_panel_installs_all_that_the_worker_may_import():
     graph = grimp.build_graph("OWTEngine", include_external_packages=True, cache_dir=None)
     graph.remove_module("OWTEngine.scans.stl")  # the panel leaves surfaces to Slicer
-    graph.remove_import(importer="OWTEngine", imported="OWTEngine.evaluation.run")  # a lazy name that it never uses
+    for page in ("OWTEngine.evaluation.run", "OWTEngine.studies.page"):  # lazy names that it never uses
+        graph.remove_import(importer="OWTEngine", imported=page)
     modules = graph.find_upstream_modules("OWTEngine.worker", as_package=True)
     needed = {name for name in modules if not name.startswith("OWTEngine")} - sys.stdlib_module_names
     assert "onnxruntime" in needed

@@ -95,11 +95,13 @@ def _fit(widget: Any, rows: list[table.Row], verdict: str) -> None:
 def _organ_cells(row: table.Row) -> list[str]:
     if not row["found"]:
         return ["", "", "", row["mark"], ""]
-    ends = [
-        *(row["cut_off"] or ()),
-        *(f"model's {stop}" for stop in row.get("stops") or () if row["mark"] != table.EDITED),
+    stops = () if row["mark"] == table.EDITED else row.get("stops") or ()
+    ends = [*(row.get("cut_off") or ()), *(f"model's {stop}" for stop in stops)]
+    numbers = [
+        controls.number(row["volume_ml"]),
+        controls.number(row.get("mean_intensity")),
+        _length(row.get("length_mm")),
     ]
-    numbers = [controls.number(row["volume_ml"]), controls.number(row["mean_intensity"]), _length(row["length_mm"])]
     return [*numbers, row["mark"], ", ".join(ends)]
 
 
