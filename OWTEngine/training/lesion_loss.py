@@ -8,19 +8,16 @@ from OWTEngine.networks.lesions import LesionSeparator
 from OWTEngine.training.lesion_samples import LesionSamples, grown
 
 _SMOOTHING = 30  # voxels, as in a lesion of 9 mm
-_CROWD = 9  # a lesion's voxel counts for more, the fewer of them lie in a square of this side
 
 
 def lesion_losses(separator: LesionSeparator, batch: LesionSamples) -> dict[str, Tensor]:
-    """Cross-entropy and each sample's Dice within the organ; and the clean scan under what was painted."""
+    """Cross-entropy and Dice within the organ, cross-entropy round each lesion, and the scan under what was painted."""
     logits, clean = separator(batch.image[:, None], batch.host[:, None].float(), batch.level)
     with torch.autocast(logits.device.type, enabled=False):
         logits = logits[torch.arange(len(logits), device=logits.device), batch.group]
         truth = batch.lesions.float()
-        crowd = functional.avg_pool2d(truth, _CROWD, 1, _CROWD // 2)
         judged = (batch.host & ~batch.unknown).float()
-        weight = judged * (1 + 3 * truth * (1 - crowd))
-        entropy = functional.binary_cross_entropy_with_logits(logits, truth, weight, reduction="sum")
+        entropy = functional.binary_cross_entropy_with_logits(logits, truth, judged, reduction="none")
         share = logits.sigmoid() * judged
         overlap = (share * truth).sum((1, 2, 3))
         total = (share + truth * judged).sum((1, 2, 3))
@@ -28,6 +25,7 @@ def lesion_losses(separator: LesionSeparator, batch: LesionSamples) -> dict[str,
         healed = grown(batch.painted, 0, 1) & batch.host
         error = functional.smooth_l1_loss(clean[:, 0], batch.clean, reduction="none", beta=0.03) * healed
         return {
-            "lesions": 2 * entropy / judged.sum().clamp(min=1) + 1 - dice.mean(),
+            "lesions": 2 * entropy.sum() / judged.sum().clamp(min=1) + 1 - dice.mean(),
+            "each lesion": 2 * ((entropy * batch.care).sum((1, 2, 3)) / (batch.care.sum((1, 2, 3)) + 1)).mean(),
             "clean": 10 * (error.sum((1, 2, 3)) / (healed.sum((1, 2, 3)) + _SMOOTHING)).mean(),
         }

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cc3d
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +11,8 @@ from OWTEngine.training.cache import SOFT_TISSUE
 from OWTEngine.training.simulation import contrast, patients, scanners
 from OWTEngine.training.simulation.patch import Patch, blur
 from OWTEngine.training.simulation.tumours import HU, paint_lesions
+
+_SPECK = 250  # voxels: a lesion of 8 mm with its surroundings
 
 
 class LesionSamples(NamedTuple):
@@ -20,6 +23,7 @@ class LesionSamples(NamedTuple):
     host: Tensor  # the organ's mask, with the faults of a model's
     level: Tensor  # the organ's median
     lesions: Tensor  # the mask of its lesions
+    care: Tensor  # a weight on each lesion and the pixels round it, so that small ones count too
     unknown: Tensor  # where the case may have a lesion that it does not label
     painted: Tensor  # where ``clean`` shows what lies under a lesion
     group: Tensor  # an index into Preset.nested
@@ -49,7 +53,8 @@ def lesion_sample(patch: Patch, organ: int, group: int, labelled: Tensor | None)
         volumes = [volume.flip(axes) for volume in volumes]
     image, clean, host, lesions, unknown, painted = volumes
     median = image.new_tensor(level + patch.random.normal(0, 2 * HU))
-    return LesionSamples(image, clean, host, median, lesions, unknown, painted, torch.tensor(group, device=host.device))
+    number = torch.tensor(group, device=host.device)
+    return LesionSamples(image, clean, host, median, lesions, _care(lesions), unknown, painted, number)
 
 
 def grown(mask: Tensor, slices: int, pixels: int) -> Tensor:
@@ -62,6 +67,14 @@ def grown(mask: Tensor, slices: int, pixels: int) -> Tensor:
             mask.narrow(axis, 0, length).logical_or_(before.narrow(axis, 1, length))
             mask.narrow(axis, 1, length).logical_or_(before.narrow(axis, 0, length))
     return mask
+
+
+def _care(lesions: Tensor) -> Tensor:
+    """Sums to 1 over each lesion with its surroundings, and to less for a speck."""
+    numbers = cc3d.connected_components(grown(lesions, 1, 2).cpu().numpy(), connectivity=6, binary_image=True)
+    weights = 1 / np.maximum(np.bincount(numbers.ravel()), _SPECK)
+    weights[0] = 0
+    return torch.from_numpy(weights.astype(np.float32)[numbers]).to(lesions.device)
 
 
 def _median(image: Tensor, inside: Tensor) -> float:
