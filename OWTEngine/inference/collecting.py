@@ -25,14 +25,14 @@ class Collector:
         description: Description,
         graphs: Graphs,
         decode: Callable[[TokenGroup], Layer],
-        pixels: Callable[[Box], np.ndarray],
+        image: np.ndarray,
         whole: Box,
     ) -> None:
-        """``pixels`` gives the prepared image in any box within ``whole``, the background's frame."""
+        """``image`` is the prepared one, and holds ``whole``, the background's frame."""
         self._description = description
         self._graphs = graphs
         self._decode = decode
-        self._pixels = pixels
+        self._image = image
         self._whole = whole
         self.unhealed: dict[TokenGroup, TokenGroup] = {}  # for ``Tokens``, of each organ that ``parted`` has healed
 
@@ -48,7 +48,7 @@ class Collector:
     def organs(self, shares: Mapping[Organ, Field]) -> dict[Organ, TokenGroup]:
         """As they are, with any lesions."""
         return {
-            organ: _quantized(box, self._collect(organ, self._pixels(box), share))
+            organ: _quantized(box, self._collect(organ, self._image[box], share))
             for organ, (box, share) in shares.items()
         }
 
@@ -60,7 +60,7 @@ class Collector:
         description = self._description
         sought = [group for group in description.lesions if outlined.get(group, True)]
         hosts = {group: [host for host in description.hosts(group) if host in shares] for group in sought}
-        images = {host: self._pixels(shares[host].box) for own in hosts.values() for host in own}
+        images = {host: self._image[shares[host].box] for own in hosts.values() for host in own}
         separations = {o: separate(image, shares[o].values, description, self._graphs) for o, image in images.items()}
         groups = {}
         healed = set()
@@ -94,7 +94,7 @@ class Collector:
         if not (framed := found.framed(_LESION_MARGIN, self._whole)):
             return None
         box, share = framed
-        image = self._pixels(box)
+        image = self._image[box]
         values = self._collect(group, image, share)
         values[..., :_TEXTURE] = self._collect(group, image, surroundings(share).astype(np.float32))[..., :_TEXTURE]
         tokens = _quantized(box, values)
@@ -105,7 +105,7 @@ class Collector:
         for share in shares.values():
             if common := overlap(box, share.box):
                 rest[common[0]] -= share.values[common[1]]
-        return self._collect(self._description.groups[0], self._pixels(box), rest.clip(min=0, out=rest))
+        return self._collect(self._description.groups[0], self._image[box], rest.clip(min=0, out=rest))
 
     def _collect(self, group: Organ, image: np.ndarray, share: np.ndarray) -> np.ndarray:
         if "detail.onnx" not in self._description.graphs:  # such a model takes the shares of cells

@@ -1,6 +1,6 @@
 """Run a compact model: give each found group its tokens, and decode groups one by one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -25,7 +25,7 @@ from OWTEngine.inference.placing import Placing, place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Box, Grid, Scan
+from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 _SURE = 0.9  # a neighbour gives way to an outline if both have this share of a pixel
@@ -38,6 +38,7 @@ class FramedCodec:
         self._description = description
         self._graphs = Graphs(description)
         self._layers: WeakKeyDictionary[TokenGroup, Layer] = WeakKeyDictionary()
+        self._images: WeakKeyDictionary[Grid, np.ndarray] = WeakKeyDictionary()
 
     def warm_up(self, lesions: bool = True) -> None:
         for file in self._description.graphs:
@@ -50,7 +51,7 @@ class FramedCodec:
         shares, reasons = shares_of(labels, description, placing.grid) if labels else self._found(placing)
         edited = {*shares, *reasons} if labels else set()
         outlined = {group: shares.pop(group, None) for group in description.lesions if group in edited}
-        collector = self._collector(placing.grid, placing.findings.attention.image.__getitem__)
+        collector = self._collector(placing.grid, placing.findings.attention.image)
         groups = {description.groups[0]: collector.background(shares)} if background else {}
         groups |= collector.parted(shares, outlined) if lesions else collector.organs(shares)
         return Tokens(
@@ -88,10 +89,7 @@ class FramedCodec:
             elif one.name in tokens.edited:
                 outlined[one] = self._within(groups.get(one), [shares.get(host) for host in description.hosts(one)])
 
-        def pixels(box: Box) -> np.ndarray:
-            return np.clip(resample(scan, tokens.grid.crop(box), SHARP, tokens.window), 0, 1, order="C")
-
-        collector = self._collector(tokens.grid, pixels)
+        collector = self._collector(tokens.grid, self._image(tokens, scan))
         groups = {one: own for one, own in groups.items() if one not in again and one not in nested}
         groups |= collector.parted({organ: share for organ, share in shares.items() if organ in again}, outlined)
         boxes = [share.box for organ in changed for share in (before.get(organ), changed[organ]) if share]
@@ -171,8 +169,15 @@ class FramedCodec:
         """In the model's order."""
         return {group.name: entries[group] for group in self._description.groups if group in entries}
 
-    def _collector(self, grid: Grid, pixels: Callable[[Box], np.ndarray]) -> Collector:
-        return Collector(self._description, self._graphs, self._layer, pixels, whole_cells(grid))
+    def _collector(self, grid: Grid, image: np.ndarray) -> Collector:
+        self._images[grid] = image
+        return Collector(self._description, self._graphs, self._layer, image, whole_cells(grid))
+
+    def _image(self, tokens: Tokens, scan: Scan) -> np.ndarray:
+        """The scan as the model sees it. It is at hand unless the tokens came from a file."""
+        if tokens.grid in self._images:
+            return self._images[tokens.grid]
+        return np.clip(resample(scan, tokens.grid.crop(whole_cells(tokens.grid)), SHARP, tokens.window), 0, 1)
 
     def _field(self, group: TokenGroup) -> Field:
         return Field(group.box, self._layer(group).occupancy)

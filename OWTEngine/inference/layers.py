@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from OWTEngine.inference.fields import overlap
-from OWTEngine.inference.fields import union as union
+from OWTEngine.inference.fields import Field, overlap, union
+from OWTEngine.inference.runtime import in_threads
 from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 from OWTEngine.tokens.detail import Detail
@@ -53,36 +53,67 @@ def compose(
     whole = high - low > 255 and low >= -(2**15) and high < 2**15  # then whole numbers lose nothing that shows
     blank = np.int16(round(low)) if whole else np.float32(low)
     picture = np.full(target.shape, blank) if first is None else first.copy()
-    boxes = [target.box_round(grid.crop(layer.box)) for layer in layers[first is not None :]]
-    for part in slabs([box for box in boxes if picture[box].size]):
-        drawn = unit_picture(layers, grid, target.crop(part), draw)
+    boxes = [target.box_round(grid.crop(layer.box)) for layer in layers]
+
+    def draw_slab(part: Box) -> None:
+        near = [layer for layer, box in zip(layers, boxes, strict=True) if overlap(box, part)]
+        drawn = unit_picture(near, grid, target.crop(part), draw)
         drawn *= high - low
         drawn += low
         picture[part] = np.rint(drawn, out=drawn) if whole else drawn
+
+    in_threads(draw_slab, slabs([box for box in boxes[first is not None :] if picture[box].size]))
     return picture
 
 
 def unit_picture(layers: Sequence[Layer], grid: Grid, target: Grid, draw: float) -> np.ndarray:
-    """What ``compose`` draws, from 0 to 1, on a ``target`` that is small enough to do at once."""
-    total, best, drawn = np.zeros((3, *target.shape), np.float32)
-    for layer in layers:
-        box, occupancy, texture = lay(layer, grid, target)
-        if occupancy.size:
-            np.copyto(drawn[box], texture, where=occupancy > best[box])
-            np.maximum(best[box], occupancy, out=best[box])
-            total[box] += occupancy
+    """What ``compose`` draws, from 0 to 1, on a ``target`` that is small enough to do at once.
+
+    Most of a picture is the first layer's alone, so occupancies are weighed only in the box where it is not.
+    """
+    if not layers:
+        return np.zeros(target.shape, np.float32)
+    first, *others = layers
+    own = Field(*_texture(first, grid, target))
+    picture = own.values if own.box == target.whole else own.on(target.whole)
+    boxes = [_gaps(first, grid, target, draw), *(target.box_round(grid.crop(layer.box)) for layer in others)]
+    if not (boxes := [box for box in boxes if picture[box].size]):
+        return picture
+    part = target.crop(union(boxes))
+    drawn = picture[union(boxes)]
+    best = Field(*place(first.occupancy, grid.crop(first.box), part)).on(part.whole)
+    total = best.copy()
+    for layer in others:
+        box, occupancy, texture = lay(layer, grid, part)
+        np.copyto(drawn[box], texture, where=occupancy > best[box])
+        np.maximum(best[box], occupancy, out=best[box])
+        total[box] += occupancy
     drawn *= total > draw
-    return drawn
+    return picture
+
+
+def _gaps(layer: Layer, grid: Grid, target: Grid, draw: float) -> Box:
+    """A box of ``target`` round all that a layer's frame holds and it does not draw alone."""
+    own = grid.crop(layer.box)
+    near = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in own.box_round(target))
+    if (gaps := bounding_box(layer.occupancy[near] <= draw)) is None:
+        return (slice(0, 0),) * 3
+    widened = (slice(a.start + b.start - 1, a.start + b.stop + 1) for a, b in zip(near, gaps, strict=True))
+    return target.box_round(own.crop(tuple(widened)))
 
 
 def lay(layer: Layer, grid: Grid, target: Grid) -> tuple[Box, np.ndarray, np.ndarray]:
     """The part of ``target`` that a layer covers, with its occupancy there, and its texture with any detail."""
-    own = grid.crop(layer.box)
-    box, occupancy = place(layer.occupancy, own, target)
-    texture = place(layer.texture, own, target, SHARP)[1].clip(0, 1)
+    box, texture = _texture(layer, grid, target)
+    return box, place(layer.occupancy, grid.crop(layer.box), target)[1], texture
+
+
+def _texture(layer: Layer, grid: Grid, target: Grid) -> tuple[Box, np.ndarray]:
+    box, texture = place(layer.texture, grid.crop(layer.box), target, SHARP)
+    texture = texture.clip(0, 1, out=None if np.may_share_memory(texture, layer.texture) else texture)
     for scan_grid, detail in layer.details if texture.size else ():
         _add_detail(texture, target.crop(box), detail, scan_grid)
-    return box, occupancy, texture.clip(0, 1, out=texture) if layer.details else texture
+    return box, texture.clip(0, 1, out=texture) if layer.details else texture
 
 
 def _add_detail(texture: np.ndarray, target: Grid, detail: Detail, scan_grid: Grid) -> None:

@@ -3,8 +3,10 @@
 An organ's tokens hold it as if it had no lesions. Their group holds the true pixels of all that was healed.
 """
 
-from collections.abc import Collection, Sequence
+import operator
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from OWTEngine.inference.collecting import surroundings
 from OWTEngine.inference.fields import Field
 from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.model import Model
+from OWTEngine.inference.runtime import in_threads
 from OWTEngine.inference.separating import reach
 from OWTEngine.inference.sharpening import lesion_detail, organ_detail
 from OWTEngine.organs import Organ
@@ -47,21 +50,18 @@ class Nest:
     def details(self, scan: Scan, groups: Sequence[Organ]) -> dict[TokenGroup, Detail]:
         """The tokens' fine tokens, with those that the organs and lesions among ``groups`` still lack."""
         tokens = self._tokens
-        details = dict(tokens.details)
-        for group in groups:
-            if not group.label or tokens.groups[group.name] in details:
-                continue
-            if group in self._hosts:
-                hosts = self._present(self._hosts[group])
-                detail = lesion_detail(
-                    scan, tokens, self._reach(group), self.layers(hosts, [group]), self.layers(hosts)
-                )
-            else:
-                healed = [self._reach(one) for one in self._lesions(group)]
-                detail = organ_detail(scan, tokens, self._decoded(group), healed)
-            if detail:
-                details[tokens.groups[group.name]] = detail
-        return details
+        lacking = [group for group in groups if group.label and tokens.groups[group.name] not in tokens.details]
+        jobs = [self._detail_job(scan, group) for group in lacking]  # decodes, which has threads of its own
+        details = zip(lacking, in_threads(operator.call, jobs), strict=True)
+        return {**tokens.details, **{tokens.groups[group.name]: detail for group, detail in details if detail}}
+
+    def _detail_job(self, scan: Scan, group: Organ) -> Callable[[], Detail | None]:
+        if group in self._hosts:
+            hosts = self._present(self._hosts[group])
+            layers = self.layers(hosts, [group]), self.layers(hosts)
+            return partial(lesion_detail, scan, self._tokens, self._reach(group), *layers)
+        healed = [self._reach(one) for one in self._lesions(group)]
+        return partial(organ_detail, scan, self._tokens, self._decoded(group), healed)
 
     def _lesions(self, organ: Organ) -> list[Organ]:
         return [group for group, hosts in self._hosts.items() if organ in hosts]

@@ -1,6 +1,8 @@
 """Run a model's ONNX graphs."""
 
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from OWTEngine.inference.folder import Description, damaged, digest
 _PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")  # all run on this machine
 # An operator that only 8-bit graphs name. Their ranges were set for the CPU's integer kernels, which a GPU lacks.
 _EIGHT_BIT = b"QuantizeLinear"
+_MOST_THREADS = 8
 
 
 class Graphs:
@@ -53,8 +56,17 @@ def _session(content: bytes) -> Any:
     return onnxruntime.InferenceSession(content, options, providers=providers)
 
 
+def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
+    """For work in numpy, which lets other threads run, on as many cores as the graphs get."""
+    threads = min(_threads() or os.cpu_count() or 1, len(parts), _MOST_THREADS)
+    if threads < 2:
+        return list(map(work, parts))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, parts))
+
+
 def _threads() -> int:
     """ONNX Runtime's own default counts cores that this process may not use."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         return int(asked)
-    return min(len(os.sched_getaffinity(0)), 8) if hasattr(os, "sched_getaffinity") else 0
+    return min(len(os.sched_getaffinity(0)), _MOST_THREADS) if hasattr(os, "sched_getaffinity") else 0

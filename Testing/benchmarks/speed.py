@@ -56,9 +56,10 @@ def one_scan(path, folder, repeats, panel):
     floor, least = process(repeats, FLOOR, path, out)
     command, peak = process(repeats, COMMAND, "segment", path, "-o", out, "--overwrite")
     python = median_seconds(lambda: OWTEngine.segment(path).save(out), repeats)
-    reconstruct, _ = process(1, COMMAND, "reconstruct", path, "-o", out, "--overwrite")
-    cells = [f"{seconds:.2f} s ({seconds / floor:.1f}x)" for seconds in (command, python, panel)]
-    return floor, [f"{floor:.2f} s, {least:.0f} MB", f"{cells[0]}, {peak:.0f} MB", *cells[1:], f"{reconstruct:.2f} s"]
+    lesions, _ = process(repeats, COMMAND, "segment", path, "-o", out, "--overwrite", "--organs", "all,liver_lesions")
+    reconstruct, _ = process(min(repeats - 1, 3), COMMAND, "reconstruct", path, "-o", out, "--overwrite")
+    cells = [f"{seconds:.2f} s ({seconds / floor:.1f}x)" for seconds in (command, lesions, python, panel, reconstruct)]
+    return floor, [f"{floor:.2f} s, {least:.0f} MB", f"{cells[0]}, {peak:.0f} MB", *cells[1:]]
 
 
 def many_scans(path, folder, floor):
@@ -86,7 +87,7 @@ def print_panel(panels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slices", type=int, nargs="+", default=[60, 150, 1500], choices=[60, 150, 1500])
-    print("| Scan | Floor | `segment` | Python | Panel | `reconstruct` |\n|---|---|---|---|---|---|")
+    print("| Scan | Floor | `segment` | With lesions | Python | Panel | `reconstruct` |\n|---|---|---|---|---|---|---|")
     compileall.compile_dir(Path(OWTEngine.__file__).parent, quiet=1)  # as pip does
     others, panels = [], {}
     for slices in parser.parse_args().slices:
