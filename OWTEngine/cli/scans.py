@@ -222,7 +222,7 @@ def _print_table(result: "Segmentation") -> None:
         if organ.name in result.lesion_percent:
             facts = [f"{row.volume_ml:7.1f} mL", f"{result.lesion_percent[organ.name]:g}% of the organ"]
         elif row.found:
-            score = "" if row.quality is None else f" ({row.quality:.2f})"
+            score = "" if row.quality is None else f" ({f'{row.quality:.3f}'[:-1]})"  # 0.897 is not yet good
             facts = [f"{row.volume_ml:7.1f} mL", f"quality: {row.mark}{score}"]
             if row.cut_off:
                 facts.append(f"cut off: {', '.join(row.cut_off)}")

@@ -25,7 +25,7 @@ from OWTEngine.inference.placing import Placing, place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 _SURE = 0.9  # a neighbour gives way to an outline if both have this share of a pixel
@@ -197,7 +197,9 @@ class FramedCodec:
 def _filled(host: Field, others: list[Field]) -> Field:
     """An organ with what it encloses, unless that is another's: the encoder can take a lesion for a hole."""
     enclosed = cavities(host.values > 0.5)
-    if not enclosed.any():
+    if (part := bounding_box(enclosed, 1)) is None:
         return host
-    free = 1 - sum(other.on(host.box) for other in others)
-    return Field(host.box, np.maximum(host.values, grown(enclosed) * free, dtype=np.float32))
+    box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(host.box, part, strict=True))
+    share = host.values.copy()
+    np.maximum(share[part], grown(enclosed[part]) * (1 - sum(other.on(box) for other in others)), out=share[part])
+    return Field(host.box, share)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from OWTEngine.inference.fields import Field, overlap, union
-from OWTEngine.inference.runtime import in_threads
 from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
+from OWTEngine.scans.threads import in_threads
 from OWTEngine.tokens.detail import Detail
 
 _SLAB_VOXELS = 2**21  # pictures are composed in slabs of this size, so that a whole-body scan fits in memory
@@ -137,10 +137,13 @@ def paint(fields: Mapping[int, tuple[Box, np.ndarray]], grid: Grid, target: Grid
     """A label map on ``target``. Each label's field is interpolated before it is cut, which keeps edges smooth."""
     mask = np.zeros(target.shape, np.uint8)
     painted: list[tuple[Box, np.ndarray]] = []
-    for label, (own, field) in fields.items():
-        if (tight := bounding_box(field > threshold, 1)) is None:
-            continue
-        box, values = place(field[tight], grid.crop(own).crop(tight), target)
+
+    def on_target(label: int) -> tuple[int, Box, np.ndarray] | None:
+        own, field = fields[label]
+        tight = bounding_box(field > threshold, 1)
+        return (label, *place(field[tight], grid.crop(own).crop(tight), target)) if tight else None
+
+    for label, box, values in filter(None, in_threads(on_target, list(fields))):
         inside = values > threshold
         for other, rival in painted:
             if common := overlap(box, other):

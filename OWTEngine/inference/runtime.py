@@ -1,18 +1,16 @@
 """Run a model's ONNX graphs."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from OWTEngine.inference.folder import Description, damaged, digest
+from OWTEngine.scans.threads import thread_count
 
 _PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")  # all run on this machine
 # An operator that only 8-bit graphs name. Their ranges were set for the CPU's integer kernels, which a GPU lacks.
 _EIGHT_BIT = b"QuantizeLinear"
-_MOST_THREADS = 8
 
 
 class Graphs:
@@ -48,25 +46,9 @@ def _session(content: bytes) -> Any:
     onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = _threads()
+    options.intra_op_num_threads = thread_count()  # its own default counts cores that this process may not use
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
     options.enable_mem_pattern = False  # no two scans have one shape
     available = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
     providers = ["CPUExecutionProvider"] if _EIGHT_BIT in content else available
     return onnxruntime.InferenceSession(content, options, providers=providers)
-
-
-def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
-    """For work in numpy, which lets other threads run, on as many cores as the graphs get."""
-    threads = min(_threads() or os.cpu_count() or 1, len(parts), _MOST_THREADS)
-    if threads < 2:
-        return list(map(work, parts))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, parts))
-
-
-def _threads() -> int:
-    """ONNX Runtime's own default counts cores that this process may not use."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(asked)
-    return min(len(os.sched_getaffinity(0)), _MOST_THREADS) if hasattr(os, "sched_getaffinity") else 0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.threads import in_threads
 
 type Kernel = tuple[Callable[[np.ndarray], np.ndarray], int]  # weight by distance, and the distance where it ends
 LINEAR: Kernel = (lambda distance: 1 - distance, 1)
@@ -93,7 +94,8 @@ def _along(voxels: np.ndarray, bands: _Bands, axis: int, out: np.ndarray | None 
 
 def _in_plane(voxels: np.ndarray, rows: _Bands, columns: _Bands, window: tuple[float, float] | None) -> np.ndarray:
     out = np.empty((len(voxels), rows[-1][0].stop, columns[-1][0].stop), np.float32)
-    for start in range(0, len(voxels), _SLICES):
+
+    def convert(start: int) -> None:
         part = voxels[start : start + _SLICES].astype(
             np.float32, "K" if window is None else "C", copy=window is not None
         )
@@ -101,7 +103,13 @@ def _in_plane(voxels: np.ndarray, rows: _Bands, columns: _Bands, window: tuple[f
             np.clip(part, *window, out=part)
             part -= window[0]
         _along(_along(part, rows, 1), columns, 2, out[start : start + _SLICES])
-    if window is not None:
+
+    starts = range(0, len(voxels), _SLICES)
+    if window is None:  # pictures and masks share out whole slabs and organs instead
+        for start in starts:
+            convert(start)
+    else:
+        in_threads(convert, starts)
         out /= window[1] - window[0]
     return out
 
