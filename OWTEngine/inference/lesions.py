@@ -54,8 +54,8 @@ def lesions_in(result: OrganResult, values: np.ndarray) -> list[Lesion]:
     """The connected pieces of a mask, whoever drew it, largest first. ``values`` are the scan's, in its box."""
     pieces = cc3d.connected_components(np.ascontiguousarray(result.mask.voxels), connectivity=26, binary_image=True)
     lesions = []
-    for number, tight in enumerate(cc3d.statistics(pieces)["bounding_boxes"][1:], 1):
-        tight = tuple(slice(int(side.start), int(side.stop)) for side in tight)
+    for number, sides in enumerate(cc3d.statistics(pieces)["bounding_boxes"][1:], 1):
+        tight = tuple(slice(int(side.start), int(side.stop)) for side in sides)
         inside = pieces[tight] == number
         box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(result.box, tight, strict=True))
         mask = Scan(inside, result.mask.grid.crop(tight).affine)

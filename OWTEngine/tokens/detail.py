@@ -39,7 +39,7 @@ class Detail:
         for slab in slabs:
             padded = np.pad(slab, ((0, 0), (0, -slab.shape[1] % PATCH), (0, -slab.shape[2] % PATCH)))
             by_rows = padded.reshape(-1, rows, PATCH, columns * PATCH).any(2)
-            filled = by_rows.reshape(-1, rows, columns, PATCH).any(3)
+            filled = np.asarray(by_rows.reshape(-1, rows, columns, PATCH).any(3))
             weights = _patches(padded)[filled].reshape(-1, PATCH**2) @ (_COSINES.T / np.float32(step))
             rounded = np.rint(weights, out=weights).astype(np.int16)
             kept = rounded.any(1)

@@ -111,7 +111,7 @@ def _read_detail(file: BinaryIO, entry: dict[str, Any]) -> Detail:
     box = tuple(slice(start, stop) for start, stop in entry["frame"])
     lattice = lattice_of(box)
     places = np.frombuffer(file.read(_count(lattice)), np.uint8).reshape(lattice) > 0
-    count = np.count_nonzero(places)
+    count = int(np.count_nonzero(places))
     levels = np.frombuffer(file.read(2 * PATCH**2 * count), "<i2").reshape(PATCH**2, count)
     return Detail(box, places, levels.T, entry["step"])
 

@@ -21,7 +21,7 @@ sys.addaudithook(watch)
     "use",
     [
         "import OWTEngine; OWTEngine.load_model('ct').codec.warm_up()",
-        "from OWTEngine.worker.session import Session; Session(None).chores[0]()",
+        "from OWTEngine.worker.session import Session; next(Session(None).chores)()",
         "from OWTEngine.training.quantize import quantize; quantize(None, None)",
     ],
 )
