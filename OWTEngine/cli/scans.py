@@ -124,7 +124,8 @@ def _rows(case: "Case", result: "Segmentation", arguments: Namespace) -> "tuple[
 
     organs = [asdict(row) for row in with_details(result.measurements, result.results, case.scan)]
     name = name_of(arguments.scans[0], result.mask.sources, arguments.series, arguments.frame)
-    return organs, {"scan": name} | scan_columns(case.scan, organs, case.model.description.modality)
+    about = scan_columns(case.scan, organs, case.model.description.modality)
+    return organs, {"scan": name} | about | {"contrast_phase": result.contrast_phase}  # whichever organs are named
 
 
 def _segment_many(arguments: Namespace) -> int:
@@ -216,7 +217,8 @@ def _print_summary(case: "Case", output: Path) -> None:
 def _print_table(result: "Segmentation") -> None:
     from OWTEngine.inference.finding import NO_CANDIDATES
 
-    print(f"Model: {result.model}. Research use only.")
+    phase = f" Contrast phase: {result.contrast_phase}." if result.contrast_phase else ""
+    print(f"Model: {result.model}.{phase} Research use only.")
     width = max(len(organ.title) for organ in result.organs)
     for organ, row in zip(result.organs, result.measurements, strict=True):
         if organ.name in result.lesion_percent:

@@ -21,9 +21,11 @@ from OWTEngine.cli.printing import line, print_failures, print_notes
 from OWTEngine.errors import InputError
 
 if TYPE_CHECKING:
-    from OWTEngine.search.results import Entry
+    from OWTEngine.search.results import Answer, Entry
 
 _ORGANS = "such as liver, liver,spleen, kidneys or all"
+_ASPECTS = "shape, tissue, lesions, several of them between commas, or all (the default)"
+_LABELS = "a mask, or a batch folder, whose outlines replace the model's"
 
 
 def add_commands(commands: Commands) -> None:
@@ -34,6 +36,7 @@ def add_commands(commands: Commands) -> None:
     parser = parsers[index]
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="scans, or folder trees of them")
     parser.add_argument("--rebuild", action="store_true", help="encode all cases again, with --model or the bundled")
+    parser.add_argument("--labels", type=Path, metavar="MASK_OR_BATCH_FOLDER", help=_LABELS)
     add_model(parser)
 
     parser = parsers[cases]
@@ -46,6 +49,11 @@ def add_commands(commands: Commands) -> None:
     parser = parsers[search]
     parser.add_argument("scan", type=Path, metavar="SCAN", help=SCAN)
     parser.add_argument("--organ", "--organs", action="append", help=f"{_ORGANS}; default: all")
+    parser.add_argument("--by", action="append", metavar="ASPECTS", help=_ASPECTS)
+    parser.add_argument("--where", default="", metavar="TEXT", help="only cases whose note has all these words")
+    parser.add_argument("--phase", help="only cases that are unenhanced, arterial, portal, late, or the same as SCAN")
+    parser.add_argument("--whole", action="store_true", help="only cases that have lost at most the tip of an organ")
+    parser.add_argument("--labels", type=Path, metavar="MASK_OR_BATCH_FOLDER", help=_LABELS)
     parser.add_argument("--top", type=int, default=5, metavar="N", help="default: 5")
     parser.add_argument("--farthest", action="store_true", help="list the least similar cases")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
@@ -68,6 +76,8 @@ def add_commands(commands: Commands) -> None:
 
     parser = parsers[_map]
     parser.add_argument("--organ", "--organs", action="append", help="one organ maps its cases; default: all organs")
+    parser.add_argument("--by", action="append", metavar="ASPECTS", help=_ASPECTS)
+    parser.add_argument("--json", action="store_true", help="print each point's case, place and score")
     add_output(parser, "MAP.png", "default: map.png", Path("map.png"))
 
 
@@ -81,6 +91,8 @@ def index(arguments: Namespace) -> int:
         raise InputError("There is nothing to index. Give the library, then one or more scans or folders.")
     if arguments.paths and arguments.rebuild:
         raise InputError("--rebuild works on the cases that the library holds. Run it without paths, then add them.")
+    if arguments.labels and arguments.rebuild:
+        raise InputError("--rebuild keeps the corrections that the library holds. Run it without --labels.")
     with tqdm(desc="Indexing", unit="scan", disable=None) as bar:
 
         def progress(done: int, total: int) -> None:
@@ -94,7 +106,8 @@ def index(arguments: Namespace) -> int:
         if arguments.rebuild:
             report = indexing.rebuild(arguments.library, arguments.model, progress)
         else:
-            report = indexing.index(arguments.library, arguments.paths, arguments.model, progress)
+            paths = arguments.paths
+            report = indexing.index(arguments.library, paths, arguments.model, progress, labels=arguments.labels)
     print(
         f"{report.added} encoded, {report.unchanged} unchanged, {report.duplicates} held under another name, "
         f"{len(report.failures)} failed: {arguments.library}"
@@ -133,30 +146,45 @@ def cases(arguments: Namespace) -> int:
 
 def search(arguments: Namespace) -> None:
     """List the cases of a library whose organs are most like a scan's."""
-    from OWTEngine.search.library import Library, signatures_of
+    from OWTEngine.search.aspects import parse_aspects
+    from OWTEngine.search.library import Library
 
     if arguments.output:
         _check_picture(arguments.output)
+    by = _aspects(arguments)
+    parse_aspects(by)  # refuses a wrong name before the scan is read
     library = Library(arguments.library)
-    organs = _organs(arguments)
-    query = library.encode(arguments.scan, arguments.series, arguments.frame, arguments.model)
-    matches = library.search(query, organs, arguments.top, arguments.farthest)
+    query = library.encode(arguments.scan, arguments.series, arguments.frame, arguments.model, arguments.labels)
+    filters = {"where": arguments.where, "phase": arguments.phase, "whole": arguments.whole}
+    answer = library.answer(query, _organs(arguments), arguments.top, arguments.farthest, by=by, **filters)
     if arguments.output:
         from OWTEngine.search.pictures import contact_sheet
 
-        write_output(arguments, contact_sheet(query, matches, organs).save)
-    own = signatures_of(query, organs)
+        write_output(arguments, contact_sheet(query, answer).save)
     if arguments.json:
-        print(json.dumps([match.as_json() for match in matches], indent=1))
+        print(json.dumps(answer.as_json(), indent=1))
     else:
-        print("Query:", ", ".join(f"{organ.title} {one.volume_ml:.0f} mL" for organ, one in own.items()))
-        print("distance      mL  cut off  case" if matches else "No other case in the library shows the same organs.")
-        for match in matches:
-            lacks = f"  (lacks: {', '.join(match.lacks).replace('_', ' ')})" if match.lacks else ""
-            facts = f"{match.distance:8.3f} {match.volume_ml:7.0f}  {'yes' * match.cut_off:7}"
-            print(f"{facts}  {_describe(match.entry)}{lacks}")
-    cut = [f"The query's {o.title} is cut off ({', '.join(one.cut_off)})." for o, one in own.items() if one.cut_off]
-    print_notes((*cut, *query.notes))
+        _print_answer(answer, filtered=any(filters.values()))
+    print_notes((*answer.notes, *([str(answer.outdated)] if answer.outdated else []), *query.notes))
+
+
+def _print_answer(answer: "Answer", filtered: bool) -> None:
+    phase = f", {answer.phase}" if answer.phase else ""
+    print(f"Query{phase}, compared by {', '.join(answer.aspects)}:")
+    for own in answer.query:
+        print(f"  {own.title} {own.why}" + (f". Percentiles: {own.percentiles}" if own.percentiles else ""))
+    others = [match for match in answer.matches if not match.same_patient]
+    if not others:
+        print("No other case passes the filters." if filtered else "No other case shows the same organs.")
+    width = max((len(match.why) for match in answer.matches), default=0)
+    for number, match in enumerate(answer.matches):
+        if number == len(others):
+            print("Other scans of this patient:")
+        if number == 0:
+            print(f"distance  percentile  {'why':{width}}  case")
+        lacks = f"  (lacks: {', '.join(match.lacks).replace('_', ' ')})" if match.lacks else ""
+        place = ("" if match.near else "far ") + ("" if match.percentile is None else str(match.percentile))
+        print(f"{match.distance:8.3f}  {place:>10}  {match.why:{width}}  {_describe(match.entry)}{lacks}")
 
 
 def blend(arguments: Namespace) -> None:
@@ -174,17 +202,29 @@ def blend(arguments: Namespace) -> None:
 
 
 def _map(arguments: Namespace) -> None:
-    """Draw a t-SNE map of a library's token groups."""
+    """Draw a t-SNE map of a library's organs."""
     from OWTEngine.search.library import Library
     from OWTEngine.search.map import draw_maps, make_maps
 
     _check_picture(arguments.output)
-    maps = make_maps(Library(arguments.library), _organs(arguments))
+    library = Library(arguments.library)
+    maps = make_maps(library, _organs(arguments), _aspects(arguments))
     write_output(arguments, draw_maps(maps).save)
+    if arguments.json:
+        entries = {entry.id: entry for entry in library.entries()}
+        print(json.dumps([row for one in maps for row in one.as_json(entries)], indent=1))
+        return
     for one in maps:
-        for entry in one.outliers.values():
-            print(f"Outlier ({one.modality}): {_describe(entry)}")
+        if one.scores is not None:
+            for point, entry in one.outliers.items():
+                print(f"Outlier ({one.modality}): {_describe(entry)}  (score {one.scores[point]:.2f})")
+            if not one.outliers:
+                print(f"No outlier ({one.modality}): the highest score is {one.scores.max():.2f}, and 1 is the limit.")
     print(f"Wrote {arguments.output}")
+
+
+def _aspects(arguments: Namespace) -> str:
+    return ",".join(arguments.by or ["all"])
 
 
 def _organs(arguments: Namespace) -> str:

@@ -12,6 +12,7 @@ from OWTEngine.inference.finding import TOO_DOUBTFUL
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.lesions import Lesion, case_lesions, largest_first
 from OWTEngine.inference.measure import Measurement
+from OWTEngine.inference.phase import phase_of
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Scan
@@ -32,6 +33,7 @@ class Segmentation:
     lesions: list[Lesion] | None = None  # candidates, largest first; None unless a lesion group was named
     lesion_percent: Mapping[str, float] = field(default_factory=dict)  # of their organ's volume, for each group
     lesion_notice: str = ""  # how many lesions the model is known to miss
+    contrast_phase: str | None = None  # None for MR, and where it cannot be told
 
     def save(self, path: str | Path) -> None:
         """Write the mask in the format that the extension names."""
@@ -69,7 +71,8 @@ def segment(
             f"No mean intensity is given for: {', '.join(clipped)}. Tokens do not keep values that high or low. "
             "Give the scan itself.",
         )
-    segmentation = Segmentation(labels, chosen, rows, description.name, notes, results)
+    phase = phase_of(case, {row.organ: row.mean_intensity for row in rows})
+    segmentation = Segmentation(labels, chosen, rows, description.name, notes, results, contrast_phase=phase)
     if not any(group in description.lesions for group in chosen):
         return segmentation
     found = [results[group] for group in description.lesions if group in results]

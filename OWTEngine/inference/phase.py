@@ -1,6 +1,10 @@
 """The contrast phase of a CT, from how bright its vessels are."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from OWTEngine.inference.case import Case
 
 UNENHANCED, ARTERIAL, PORTAL_VENOUS, LATE = PHASES = ("unenhanced", "arterial", "portal venous", "late")
 PHASE_ORGANS = ("aorta", "portal_vein", "inferior_vena_cava", "right_kidney", "left_kidney")  # whose means are read
@@ -37,6 +41,21 @@ def contrast_phase(means: Mapping[str, float | None]) -> str | None:
     if portal < _LATE_HU and abs(aorta - portal) < _LEVEL_HU and max(kidneys, default=aorta) >= _PLAIN_HU[1]:
         return LATE
     return None
+
+
+def phase_of(case: "Case", measured: Mapping[str, float | None] | None = None) -> str | None:
+    """The phase of a case, from its tokens. Means that were ``measured`` on the scan take the place of theirs."""
+    description = case.model.description
+    if description.modality != "CT":
+        return None
+    means = {name: mean for name, mean in (measured or {}).items() if mean is not None}
+    low, high = case.tokens.window
+    for organ in case.groups:
+        if organ.name in PHASE_ORGANS and organ.name not in means and (layer := case.outline(organ)):
+            values = layer.texture[layer.occupancy > description.thresholds["direct"]]
+            if values.size:
+                means[organ.name] = low + (high - low) * float(values.mean())
+    return contrast_phase(means)
 
 
 def _aorta_leads(aorta: float, portal: float, cava: float | None) -> bool:

@@ -12,9 +12,10 @@ from OWTEngine.inference.layers import Layer, compose
 from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.search.library import signatures_of
+from OWTEngine.search.question import signatures_of
 from OWTEngine.search.signature import outline_of
 from OWTEngine.tokens.blend import average, check_weight
+from OWTEngine.tokens.groups import TokenGroup
 
 _MARGIN = 2  # voxels round both organs
 _RIM_MM = 6.0  # within this of its surface an organ's texture is part neighbour, and counts for less
@@ -68,11 +69,17 @@ def blend(
     other = second if isinstance(second, Case) else open_case(second, model, background=False)
     if plain:
         chosen = _common(one, other, organs)
-        groups = {o.name: average(one.tokens.groups[o.name], other.tokens.groups[o.name], weight) for o in chosen}
-        picture = Case(one.model, replace(one.tokens, groups=groups)).picture(chosen)
+        groups = {o.name: average(_whole_group(one, o), _whole_group(other, o), weight) for o in chosen}
+        picture = Case(one.model, replace(one.tokens, groups=groups, details={}, unhealed={})).picture(chosen)
     else:
         picture = Blend(one, other, organs).picture(weight)
     return replace(picture, sources=one.tokens.sources + other.tokens.sources)
+
+
+def _whole_group(case: Case, organ: Organ) -> TokenGroup:
+    """The organ's tokens with its lesions in them. Two cases' lesion groups lie in frames that cannot be averaged."""
+    group = case.tokens.groups[organ.name]
+    return case.tokens.unhealed.get(group, group)
 
 
 def _common(first: Case, second: Case, names: str | Sequence[str]) -> list[Organ]:

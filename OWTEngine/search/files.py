@@ -62,9 +62,9 @@ class Files:
         return False
 
     def save_tokens(self, number: int, tokens: Tokens) -> None:
-        """Those of the organs: the background is most of a file, and is not searched."""
+        """Those of the organs: the background and the fine detail are most of a file, and are not searched."""
         groups = {name: group for name, group in tokens.groups.items() if name != BACKGROUND}
-        save_tokens(replace(tokens, groups=groups), self._token_file(number, tokens.model))
+        save_tokens(replace(tokens, groups=groups, details={}), self._token_file(number, tokens.model))
 
     def keep_only(self, encodings: Collection[tuple[int, str]], models: Iterable[str]) -> None:
         """Remove all but the tokens of ``encodings``, their models, and ``models``."""

@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.case import Case, ModelLike, open_case
+from OWTEngine.inference.case import Case, ModelLike
 from OWTEngine.inference.model import Model, load_model
+from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.find import Source, find_scans
-from OWTEngine.scans.identity import fingerprint, stamp
+from OWTEngine.scans.identity import content_digest, fingerprint, stamp
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
-from OWTEngine.search.library import read_unchanged
+from OWTEngine.search.aspects import has_plain_tokens, token_vector
+from OWTEngine.search.corrections import encode_again
+from OWTEngine.search.library import encode_scan, read_unchanged
 from OWTEngine.search.pictures import thumbnail
 from OWTEngine.search.results import Place
 from OWTEngine.search.signature import signature_of
-from OWTEngine.search.store import Database, Store, StoredOrgan
+from OWTEngine.search.store import Database, Encoding, Store, StoredOrgan
+from OWTEngine.search.traits import traits_of
 
 type Progress = Callable[[int, int], object]  # scans done, and scans to do
 type Cancelled = Callable[[], bool]
@@ -42,20 +47,24 @@ def index(
     model: ModelLike = None,
     progress: Progress | None = None,
     cancelled: Cancelled | None = None,
+    labels: str | Path | None = None,
 ) -> Report:
     """Add the scans in files and folder trees, making the library if there is none. No case is ever dropped.
 
     Each case is kept as soon as it is done, so this can be cancelled, interrupted or killed, and run again. ``model``
     is for the scans of its own modality; others get the model that the library has for theirs, or the bundled one.
+    ``labels`` is one scan's mask, or a batch folder. Its outlines replace the model's, in cases already held too.
     """
     given = None if model is None else _scan_model(model)
+    # Taken before any reading, since a file may still be growing.
+    stamps = {source: stamp(source) for source in find_scans(paths)}
+    if labels is not None:
+        _check_labels(Path(labels), len(stamps))
     store = Store(library, create=True)
     if given and store.models().get(given.description.modality) not in (None, given.description.hash):
         raise InputError(f"The library {library} was built with another model. Add --rebuild to move it to this one.")
     with store.transaction() as database:
-        known = database.stamps()
-    # Taken before any reading, since a file may still be growing.
-    stamps = {source: stamp(source) for source in find_scans(paths)}
+        known = {} if labels else database.stamps()  # a mask may have changed, though its scan has not
     waiting = [source for source, now in stamps.items() if not now or known.get(source.place) != now]
     report = Report(unchanged=len(stamps) - len(waiting))
 
@@ -63,21 +72,24 @@ def index(
     for source, reading in _in_turn(waiting, _read_source, report, progress, cancelled):
         with listing_failure(report.failures, source.title):
             scan, content = reading.result()
+            mask_stamp = _mask_stamp(labels, scan)
             with store.transaction() as database:
                 held = database.case_with(content)
-            place = Place(source.path, source.series)
-            if held:
-                with store.transaction(write=True) as database:
-                    before = database.set_place(held, source.place, place, stamps[source])
-                report.unchanged += before == held
-                report.duplicates += before != held
-            else:
-                case = open_case(scan, _model_for(store, scan, given), background=False)
-                organs = _describe_organs(case)
-                with store.transaction(write=True) as database:  # another run may have added it meanwhile
-                    number = database.case_with(content) or _add_case(store, database, content, case, organs)
-                    before = database.set_place(number, source.place, place, stamps[source])
-                report.added += 1
+                current = held if held and mask_stamp in (None, database.mask_stamp(held)) else None
+            if not current:
+                case = encode_scan(scan, _model_for(store, scan, given), labels)
+                encoding = _describe(case)
+            with store.transaction(write=True) as database:
+                # Another run may have added it meanwhile, and only a mask may replace what that stored.
+                number = current or (None if labels else database.case_with(content))
+                number = number or _put_case(store, database, content, case, encoding)
+                before = database.set_place(number, source.place, Place(source.path, source.series), stamps[source])
+                database.set_patient(number, scan.visit.patient)
+                if mask_stamp:
+                    database.set_mask_stamp(number, mask_stamp)
+            report.added += not current
+            report.unchanged += bool(current) and before == current
+            report.duplicates += bool(current) and before != current
             displaced.add(before)
 
     with store.transaction() as database:
@@ -90,13 +102,39 @@ def index(
     return report
 
 
+def add_case(library: str | Path, case: Case, path: str | Path | None = None, patient: str | None = None) -> int:
+    """Store a case that is open, with the user's corrections, and return its number. It must have its scan.
+
+    If the library holds that scan, its tokens are replaced, and its number and note stay. ``path`` is the scan's file
+    or DICOM folder, and is recorded only if that very scan lies there. ``patient`` is as for ``Library.answer``.
+    """
+    if (scan := case.scan) is None:
+        raise InputError("A library knows a case by its scan, and this one has only tokens. Give the scan itself.")
+    given = _scan_model(case.model)
+    store = Store(library, create=True)
+    if (model := _model_for(store, scan, given)).description.hash != case.tokens.model:
+        case = encode_again(scan, model, case)
+    content = fingerprint(scan)
+    encoding = _describe(case)
+    found = _locate(Path(path), content) if path else None
+    with store.transaction(write=True) as database:
+        number = _put_case(store, database, content, case, encoding)
+        database.set_patient(number, patient or scan.visit.patient)
+        if found:
+            source, read, source_stamp = found
+            database.set_place(number, source.place, Place(source.path, source.series), source_stamp)
+            database.set_patient(number, read.visit.patient)
+    store.tidy()
+    return number
+
+
 def rebuild(
     library: str | Path, model: ModelLike = None, progress: Progress | None = None, cancelled: Cancelled | None = None
 ) -> Report:
-    """Encode the cases again with ``model``, or with today's bundled models. Notes and numbers stay.
+    """Encode the cases again with ``model``, or with today's bundled models. Notes, numbers and corrections stay.
 
     The library answers with its old model until every case of the modality is done, and a second run carries on.
-    If it has that model already, only a damaged model copy and damaged token files are made anew.
+    If it has that model already, only what is damaged or was stored by version 0.1.0 is made anew.
     """
     store = Store(library)
     report = Report()
@@ -112,7 +150,7 @@ def _move_to(new: Model, store: Store, report: Report, progress: Progress | None
     with store.transaction(write=True) as database:
         store.files.copy_model(new.description)
         fingerprints = database.fingerprints(modality)
-        encodings = database.encodings()
+        encodings = database.encodings() - {(number, model) for number in database.of_version_1(model)}
         places = {number: database.places(number) for number in fingerprints}
     waiting = [one for one in fingerprints if (one, model) not in encodings or not store.files.has_tokens(one, model)]
     report.unchanged += len(fingerprints) - len(waiting)
@@ -127,11 +165,13 @@ def _move_to(new: Model, store: Store, report: Report, progress: Progress | None
 
     for number, reading in _in_turn(waiting, read, report, progress, cancelled):
         with listing_failure(report.failures, f"#{number} {places[number][0].path if places[number] else ''}".strip()):
-            case = open_case(reading.result(), new, background=False)
-            organs = _describe_organs(case)
+            scan = reading.result()
+            case = encode_again(scan, new, _corrected(store, number, modality))
+            encoding = _describe(case)
             with store.transaction(write=True) as database:
                 if database.case_with(fingerprints[number]) == number:  # unless it was removed meanwhile
-                    _store_encoding(store, database, number, case, organs)
+                    _store_encoding(store, database, number, case, encoding)
+                    database.set_patient(number, scan.visit.patient)
             report.added += 1
 
     with store.transaction(write=True) as database:
@@ -142,28 +182,68 @@ def _move_to(new: Model, store: Store, report: Report, progress: Progress | None
             raise InputError("Scans were added to the library while it was being rebuilt. Run --rebuild again.")
 
 
-def _describe_organs(case: Case) -> list[StoredOrgan]:
-    """What a library keeps of each organ that was found."""
-    found = ((organ, signature_of(case, organ)) for organ in case.model.description.organs)
-    return [StoredOrgan(organ.name, one, thumbnail(case, organ, one.centre_ras)) for organ, one in found if one]
+def _corrected(store: Store, number: int, modality: str) -> Case | None:
+    """The case as the library holds it now, if the user has edited it."""
+    model = store.models()[modality]
+    if store.files.has_tokens(number, model) and (tokens := store.files.tokens(number, model)).edited:
+        return Case(store.files.model(model), tokens)
+    return None
 
 
-def _add_case(store: Store, database: Database, content: str, case: Case, organs: list[StoredOrgan]) -> int:
-    """Store a case with the fingerprint ``content``, within a write transaction. Returns its number."""
+def _describe(case: Case) -> Encoding:
+    description = case.model.description
+    organs = [
+        StoredOrgan(organ.name, signature, traits_of(case, organ), thumbnail(case, organ))
+        for organ in description.organs
+        if (signature := signature_of(case, organ))
+    ]
+    shown = {BACKGROUND, *(organ.name for organ in organs)} if has_plain_tokens(description) else set()
+    return Encoding(organs, {group.name: token_vector(case, group) for group in case.groups if group.name in shown})
+
+
+def _put_case(store: Store, database: Database, content: str, case: Case, encoding: Encoding) -> int:
+    """Add or replace the case with the fingerprint ``content``, within a write transaction. Returns its number."""
     modality = case.model.description.modality
     if modality not in database.models():
         database.use_model(modality, case.tokens.model)
     if database.models()[modality] != case.tokens.model:
         raise InputError("The library moved to another model while scans were being added. Run `index` again.")
-    number = database.add_case(content, modality)
-    _store_encoding(store, database, number, case, organs)
+    number = database.case_with(content) or database.add_case(content, modality)
+    database.forget_encodings(number)  # or a rebuild that is under way would keep its earlier outlines
+    _store_encoding(store, database, number, case, encoding)
     return number
 
 
-def _store_encoding(store: Store, database: Database, number: int, case: Case, organs: list[StoredOrgan]) -> None:
+def _store_encoding(store: Store, database: Database, number: int, case: Case, encoding: Encoding) -> None:
     store.files.copy_model(case.model.description)
     store.files.save_tokens(number, case.tokens)
-    database.set_encoding(number, case.tokens.model, organs)
+    database.set_encoding(number, case.tokens.model, encoding)
+
+
+def _check_labels(labels: Path, scans: int) -> None:
+    if not labels.exists():
+        raise InputError(f"There is no {labels}. Give a mask or a batch folder as --labels.")
+    if scans > 1 and not labels.is_dir():
+        raise InputError(f"{labels} is one scan's mask, but there are {scans} scans. Give one, or a batch folder.")
+
+
+def _mask_stamp(labels: str | Path | None, scan: Scan) -> str | None:
+    if labels is None:
+        return None
+    from OWTEngine.studies.labels import labels_stamp
+
+    return labels_stamp(labels, content_digest(scan))
+
+
+def _locate(path: Path, content: str) -> tuple[Source, Scan, str] | None:
+    """The source at ``path`` that has this fingerprint, its scan, and its stamp."""
+    for source in find_scans([path]):
+        before = stamp(source)
+        with suppress(InputError):
+            scan, found = _read_source(source)
+            if found == content:
+                return source, scan, before
+    return None
 
 
 def _scan_model(name: str | Path | Model) -> Model:

@@ -1,32 +1,40 @@
 """A library of encoded cases: list them, note them, search them and open them."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import dist
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ScanLike, open_case
-from OWTEngine.inference.folder import Description
 from OWTEngine.inference.model import Model
-from OWTEngine.organs import BACKGROUND, Organ
+from OWTEngine.inference.phase import PHASES
+from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.find import find_scans
 from OWTEngine.scans.identity import fingerprint, stamp
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
-from OWTEngine.search.ranking import Table, over_organs
-from OWTEngine.search.results import Entry, Match, Place
-from OWTEngine.search.signature import Signature, signature_of
+from OWTEngine.search.aspects import ALL, parse_aspects
+from OWTEngine.search.catalogue import Catalogue
+from OWTEngine.search.comparison import Comparison
+from OWTEngine.search.corrections import encode_again
+from OWTEngine.search.question import check_up_to_date, choose_phase, signatures_of, what_it_lacks
+from OWTEngine.search.remarks import remarks
+from OWTEngine.search.results import Answer, Entry, Match, Place
 from OWTEngine.search.store import Database, Store
+from OWTEngine.search.traits import case_phase
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
-_ALL = "all"
-_NEAR_ZERO = 0.05  # a case this near may be the query itself
+_SAME_VOLUME = 0.03  # a case this near in volume and in place may be the query itself
+_SAME_CENTRE_MM = 3.0
 _SAME_PLACE_MM = 0.05  # formats store a scan's place to different precision
 _SAME_TOKENS = 1.5  # in steps: processors may round a value to the next step
 
@@ -36,7 +44,8 @@ class Library:
 
     def __init__(self, folder: str | Path) -> None:
         self.store = Store(folder)
-        self._tables: dict[tuple[str, str], tuple[object, np.ndarray, Table]] = {}
+        self._catalogues: dict[str, Catalogue] = {}  # by modality
+        self._fingerprints: WeakKeyDictionary[Scan, str] = WeakKeyDictionary()
         self._encoded: WeakKeyDictionary[Case, Case] = WeakKeyDictionary()
 
     def __len__(self) -> int:
@@ -74,67 +83,106 @@ class Library:
         return self.store.files.model(model)
 
     def encode(
-        self, query: ScanLike | Case, series: str | None = None, frame: int | None = None, modality: str | None = None
+        self,
+        query: ScanLike | Case,
+        series: str | None = None,
+        frame: int | None = None,
+        modality: str | None = None,
+        labels: str | Path | None = None,
     ) -> Case:
         """The query as the library's model sees it. A case that the same model encoded is returned as it is.
 
-        ``modality`` settles a scan whose values leave it in doubt.
+        ``modality`` settles a scan whose values leave it in doubt. ``labels`` is a mask, or a batch folder that has
+        one for this scan, whose outlines replace the model's.
         """
         if isinstance(query, str | Path):
             query = load_tokens(query) if is_token_file(query) else read_scan(query, series, frame)
         if isinstance(query, Scan):
-            return open_case(query, self.model(modality or guess_modality(query)), background=False)
+            return encode_scan(query, self.model(modality or guess_modality(query)), labels)
+        if labels:
+            raise InputError("Tokens are collected from the scan, so a mask cannot change them. Give the scan itself.")
         if isinstance(query, Case):
             model = self.model(query.model.description.modality)
             if query.tokens.model == model.description.hash:
                 return query
             if query.scan:
                 if query not in self._encoded or self._encoded[query].tokens.model != model.description.hash:
-                    self._encoded[query] = open_case(query.scan, model, background=False)
+                    self._encoded[query] = encode_again(query.scan, model, query)
                 return self._encoded[query]
         elif query.model in self.store.models().values():
             return Case(self.store.files.model(query.model), query)
         raise InputError("These tokens come from a model that the library does not use. Give the scan itself.")
 
     def search(
-        self, query: ScanLike | Case, organs: str | Sequence[str] = _ALL, top: int = 5, farthest: bool = False
+        self,
+        query: ScanLike | Case,
+        organs: str | Sequence[str] = ALL,
+        top: int = 5,
+        farthest: bool = False,
+        **options: Any,
     ) -> list[Match]:
-        """The cases whose ``organs`` are most like the query's, best first.
+        """The matches of ``answer``, which takes the same arguments."""
+        return self.answer(query, organs, top, farthest, **options).matches
 
-        A case must have each organ that is named. "all" adds the query's other organs but the tubes, and one of those
-        that a case lacks counts as the worst of matches. At most ``top`` are listed, and with ``farthest`` they are the
-        least similar. The query itself is left out.
+    def answer(
+        self,
+        query: ScanLike | Case,
+        organs: str | Sequence[str] = ALL,
+        top: int = 5,
+        farthest: bool = False,
+        *,
+        by: str | Sequence[str] = ALL,
+        where: str = "",
+        phase: str | None = None,
+        whole: bool = False,
+        patient: str | None = None,
+    ) -> Answer:
+        """The cases whose ``organs`` are most like the query's, best first, and how unusual the query's are.
+
+        A case must have each organ that is named; "all" adds the other organs that both have, but for the tubes. At
+        most ``top`` are listed, and with ``farthest`` they are the least similar. ``by`` names one or more of "shape",
+        "tissue" and "lesions". Only cases are listed whose note has every word of ``where``, whose contrast phase is
+        ``phase`` (or the query's, for "same"), and with ``whole``, of which no fragment was compared.
+
+        The query itself is left out. Up to ``top`` other scans of its patient follow the rest. ``patient`` is the
+        ``Visit.patient`` of a query that was not read from DICOM here.
         """
         if top < 1:
             raise InputError(f"Cannot list {top} cases. Ask for 1 or more.")
+        aspects = parse_aspects(by)
         case = self.encode(query)
-        model = case.tokens.model
-        signatures = signatures_of(case, organs)
-        named, _ = choose_organs(case.model.description, organs)
+        model = case.model.description
+        check_up_to_date(self.store.folder, model, organs, aspects, phase is not None)
+        wanted_phase = None if phase is None else choose_phase(phase, case)
         with self.store.transaction() as database:
-            tables = {organ: self._table(database, model, organ) for organ in signatures}
-            numbers = np.unique(np.concatenate([ids for ids, _ in tables.values()]))
-            apart = np.full((len(numbers), len(tables)), np.nan)  # a row for each case, a column for each organ
-            for column, (organ, (ids, table)) in enumerate(tables.items()):
-                apart[np.searchsorted(numbers, ids), column] = table.distances(signatures[organ].steps)
-            barred = np.isnan(apart[:, [organ in named for organ in tables]]).any(1)
-            distances = over_organs(apart)
+            catalogue = self.catalogue(database, case.model)
+            numbers = catalogue.numbers
+            itself = self._find(catalogue, case, organs)
+            own = np.isin(numbers, database.cases_of(patient or (case.scan and case.scan.visit.patient), itself))
+            comparison = Comparison(catalogue, case, organs, aspects, own | (numbers == itself))
 
-            matches: list[Match] = []
-            order = np.argsort(-distances if farthest else distances, kind="stable")
-            for row in order[~barred[order]]:
-                number = int(numbers[row])
-                if distances[row] < _NEAR_ZERO and self._is_query(database, number, case):
-                    continue
-                own = {organ.name: distance for organ, distance in zip(tables, apart[row], strict=True)}
-                lacks = tuple(name for name in own if np.isnan(own[name]))
-                parts = tuple(database.part(number, model, name, own[name]) for name in own if name not in lacks)
-                matches.append(
-                    Match(_checked_entry(database, number, case), round(float(distances[row]), 4), parts, lacks)
-                )
-                if len(matches) == top:
-                    break
-        return matches
+            listed = numbers != itself
+            if where.strip():
+                listed &= np.isin(numbers, _noted(database, where))
+            if wanted_phase:
+                phases = [catalogue.traits(organ).phase for organ in comparison.organs]
+                listed &= np.equal(phases, PHASES.index(wanted_phase)).any(0)
+            order = comparison.order(farthest, whole)
+            rows = [row for kind in (~own, own) for row in order[(listed & kind)[order]][:top]]
+            matches = [comparison.match(row, _checked_entry(database, int(numbers[row]), case)) for row in rows]
+            standings = tuple(map(comparison.standing, comparison.organs))
+        notes = remarks(case, standings, [] if farthest else matches, comparison.aspects, aspects)
+        outdated = what_it_lacks(self.store.folder, model)
+        return Answer(matches, standings, comparison.aspects, case_phase(case), notes, outdated)
+
+    def catalogue(self, database: Database, model: Model) -> Catalogue:
+        """For use while ``database``, a transaction of ``store``, is open."""
+        description = model.description
+        held = self._catalogues.get(description.modality)
+        if held is None or (held.model.hash, held.state) != (description.hash, database.state()):
+            held = self._catalogues[description.modality] = Catalogue(database, description)
+        held.database = database
+        return held
 
     def open(self, number: int, with_scan: bool = True) -> Case:
         """A case from its stored tokens, with its scan if the file is still there and unchanged."""
@@ -146,42 +194,43 @@ class Library:
         scan = read_unchanged(entry.places, content) if with_scan else None
         return Case(model, replace(tokens, sources=scan.sources) if scan else tokens, scan)
 
-    def _is_query(self, database: Database, number: int, query: Case) -> bool:
-        with suppress(InputError):  # damaged tokens need not stop a search
-            if _same(self.store.files.tokens(number, query.tokens.model), query.tokens):
-                return True
-        return query.scan is not None and fingerprint(query.scan) == database.fingerprint(number)
-
-    def _table(self, database: Database, model: str, organ: Organ) -> tuple[np.ndarray, Table]:
-        key = (model, organ.name)
-        state = database.levels_state(*key)
-        if key not in self._tables or self._tables[key][0] != state:
-            numbers, levels = database.levels(*key)
-            self._tables[key] = (state, numbers, Table(levels))
-        return self._tables[key][1:]
-
-
-def choose_organs(model: Description, names: str | Sequence[str]) -> tuple[tuple[Organ, ...], list[Organ]]:
-    """The named organs, and the chosen ones, to which "all" adds any but the tubes, whose length is arbitrary."""
-    given = names.split(",") if isinstance(names, str) else names
-    others = [name for name in given if name.strip().casefold() != _ALL]
-    named = model.select(others)
-    if not given or not all(organ.label for organ in named):
-        raise InputError("Only organs are compared, not the background. Name one or more organs, or all.")
-    every = len(others) < len(given)
-    return named, [organ for organ in model.organs if organ in named or (every and not organ.facts.tube)]
+    def _find(self, catalogue: Catalogue, query: Case, organs: str | Sequence[str]) -> int | None:
+        """The number of the case that is the query itself, by its tokens or else by its scan."""
+        model = query.tokens.model
+        organ, signature = next(iter(signatures_of(query, organs).items()))
+        alike = np.isclose(catalogue.traits(organ).volume_ml, signature.volume_ml, _SAME_VOLUME)
+        for number in catalogue.numbers[alike].tolist():
+            _, centre, _ = catalogue.database.facts(number, model, organ.name)
+            with suppress(InputError):  # damaged tokens need not stop a search
+                if dist(centre, signature.centre_ras) < _SAME_CENTRE_MM and _same(
+                    self.store.files.tokens(number, model), query.tokens
+                ):
+                    return number
+        if query.scan and query.scan not in self._fingerprints:
+            self._fingerprints[query.scan] = fingerprint(query.scan)
+        return query.scan and catalogue.database.case_with(self._fingerprints[query.scan])
 
 
-def signatures_of(case: Case, names: str | Sequence[str], which: str = "this scan") -> dict[Organ, Signature]:
-    """Those of the chosen organs that the scan shows. It must show each one that is named."""
-    named, chosen = choose_organs(case.model.description, names)
-    found = {organ: signature for organ in chosen if (signature := signature_of(case, organ))}
-    missing = " or ".join(organ.title for organ in named if organ not in found)
-    if missing or not found:
-        raise InputError(
-            f"No {missing or 'organ to compare'} was found in {which}. Name one that is in view, or give another scan."
-        )
-    return found
+def encode_scan(scan: Scan, model: Model, labels: str | Path | None = None) -> Case:
+    """As a library needs it: quickly, without the background where that takes time."""
+    if labels is None:
+        return open_case(scan, model, background=False)
+    from OWTEngine.studies.labels import labels_for
+
+    mask = labels_for(labels, scan, model.description.groups[1:])
+    noted = replace(scan, notes=(*scan.notes, *mask.notes))
+    return open_case(noted, model, background=False, labels=mask.labels)
+
+
+def _noted(database: Database, text: str) -> list[int]:
+    """The cases whose note has every word of the text, in any case of letters."""
+    words = _folded(text).split()
+    notes = ((number, _folded(note)) for number, note in database.notes().items())
+    return [number for number, note in notes if all(word in note for word in words)]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def read_unchanged(places: Iterable[Place], content: str) -> Scan | None:

@@ -1,10 +1,10 @@
-"""Distances from one organ to many.
+"""Distances by shape and size, from one organ to many.
 
 An organ is a stack of axial levels. Level ``l`` has features ``f[l]``, a centre ``c[l]`` across the body, and a weight
 ``seen[l]``: 1 within the scan, and 0 beyond its end. For a query ``q`` and a stored organ ``s``, with sums over levels:
 
     w         = q.seen * s.seen                                 only what both show counts
-    apart     = sum(w * |q.f - s.f|^2)                          outline and brightness
+    apart     = sum(w * |q.f - s.f|^2)                          the outlines
     lean      = min over t of sum(w * |q.f| * |s.f| * |q.c - s.c - t|^2)      centres, after the best shift t
     lengths   = sum(w * (|q.f|^2 + |s.f|^2))
     square    = 2 * (apart + lean) / lengths                    0 for equal organs, whatever their size
@@ -18,54 +18,50 @@ If either organ is cut off, the query slides from head to foot to where ``square
 Each square is multiplied out, so that every sum, for all cases and slides at once, is a matrix product.
 """
 
+from copy import copy
+
 import numpy as np
 
-from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH
+from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH, Signature
 
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
+_SHORT_SLIDES = np.array([-2, 0, 2])  # the loss of a tip moves the centre by no more
 _NO_SLIDE = np.zeros(1, int)
-_LACKING = 2**0.5  # distance from an organ to nothing: with s.f = 0, square is 2
-_TYPICAL = 0.6  # distance between two people's organs
+_TYPICAL = 0.7  # distance between two people's organs
 _SHARE_FLOOR = 0.1  # a slide should fit over much of the query, but a tip that shows little must still find its place
 _TINY = 1e-9  # keeps 0 / 0 away where two organs have no level in common
 
 
-def is_cut(levels: np.ndarray) -> np.ndarray:
-    """For (..., levels, WIDTH): whether the scan ends within the organ, at the head or the foot."""
-    return levels[..., -1].min(-1) < 1
-
-
-def over_organs(distances: np.ndarray) -> np.ndarray:
-    """The root mean square of each row of (cases, organs). NaN is an organ that the case lacks: no match is worse."""
-    worst = np.nanmax(distances, 0, initial=_LACKING)
-    return np.sqrt(np.square(np.where(np.isnan(distances), worst, distances)).mean(1))
-
-
-def points(levels: np.ndarray) -> np.ndarray:
-    """Whole organs as rows whose plain L2 distances are close to a ``Table``'s, for a map."""
-    stack = _Stack(levels)
-    length = np.sqrt(stack.energy.sum(1, keepdims=True))
-    return np.hstack([np.hstack([stack.features, *stack.moments]) / length, np.log(length)])
-
-
-class Table:
+class ShapeTable:
     """The stored levels of one organ, laid out so that a query is a few matrix products.
 
     It takes over ``levels``, (cases, LEVELS, WIDTH): copies would be most of the time that a library takes to open.
     """
 
-    def __init__(self, levels: np.ndarray) -> None:
-        self._cut_rows = np.flatnonzero(is_cut(levels))
-        self._cut = _Stack(levels[self._cut_rows])
+    def __init__(self, levels: np.ndarray, fragments: np.ndarray) -> None:
+        kinds = ((_is_cut(levels) & ~fragments, _SHORT_SLIDES), (fragments, _SLIDES))
         self._all = _Stack(levels)
+        self._cut = [(np.flatnonzero(kind), self._all.take(np.flatnonzero(kind)), slides) for kind, slides in kinds]
 
-    def distances(self, steps: np.ndarray) -> np.ndarray:
-        """From a query's ``Signature.steps`` to each case. Whole organs meet centre to centre."""
-        if is_cut(steps):
-            return _distances(self._all, steps, _SLIDES)
-        distances = _distances(self._all, steps, _NO_SLIDE)
-        distances[self._cut_rows] = _distances(self._cut, steps, _SLIDES)
+    def distances(self, query: Signature) -> np.ndarray:
+        """To each case. Whole organs meet centre to centre."""
+        if query.fragment:
+            return _at_best_slide(self._all, query.steps, _SLIDES)
+        distances = _at_best_slide(self._all, query.steps, _SHORT_SLIDES if _is_cut(query.steps) else _NO_SLIDE)
+        for rows, stack, slides in self._cut:
+            distances[rows] = _at_best_slide(stack, query.steps, slides)
         return distances
+
+    def pairs(self, rows: np.ndarray) -> np.ndarray:
+        """Between each two of these whole organs."""
+        some = self._all.take(rows)
+        return _distance(*_square_and_share(some, some))
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        """These whole organs as vectors whose plain L2 distances are close to the table's, for a map."""
+        some = self._all.take(rows)
+        length = np.sqrt(some.energy.sum(1, keepdims=True))
+        return np.hstack([np.hstack([some.features, some.row_moment, some.column_moment]) / length, np.log(length)])
 
 
 class _Stack:
@@ -80,27 +76,45 @@ class _Stack:
         self.features = levels.reshape(len(levels), LEVELS * WIDTH)  # seen * f
         self.energy = self.seen * energy  # seen * |f|^2
         self.size = self.seen * np.sqrt(energy)  # seen * |f|
-        self.moments = [self.size * centres[..., axis] for axis in range(2)]  # seen * |f| * c
+        self.row_moment = self.size * centres[..., 0]  # seen * |f| * c
+        self.column_moment = self.size * centres[..., 1]
         self.spread = self.size * np.square(centres).sum(-1)  # seen * |f| * |c|^2
 
+    def take(self, rows: np.ndarray) -> "_Stack":
+        some = copy(self)
+        vars(some).update({name: factor[rows] for name, factor in vars(self).items()})
+        return some
 
-def _distances(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
-    """The formula above. Until the best slide is chosen, each term is (cases, slides)."""
-    query = _slid(steps, slides)
+
+def _is_cut(levels: np.ndarray) -> np.ndarray:
+    """For (..., levels, WIDTH): whether the scan ends within the organ, at the head or the foot."""
+    return levels[..., -1].min(-1) < 1
+
+
+def _at_best_slide(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
+    square, share = _square_and_share(stored, _slid(steps, slides))
+    best = (np.arange(len(square)), (square / (share + _SHARE_FLOOR)).argmin(1))
+    return _distance(square[best], share[best])
+
+
+def _square_and_share(stored: _Stack, query: _Stack) -> tuple[np.ndarray, np.ndarray]:
+    """The formula above. Each term has a row for each stored organ, and a column for each slide of the query."""
     shown = stored.seen @ query.energy.T
     lengths = shown + stored.energy @ query.seen.T + _TINY
     apart = lengths - 2 * (stored.features @ query.features.T)
     square = 2 * (apart + _lean(stored, query) + _TINY) / lengths
-    share = shown / (query.energy.sum(1) + _TINY)
-    best = (np.arange(len(square)), (square / (share + _SHARE_FLOOR)).argmin(1))
-    return _TYPICAL * (np.sqrt(square[best].clip(1e-12)) / _TYPICAL) ** np.sqrt(share[best])
+    return square, shown / (query.energy.sum(1) + _TINY)
+
+
+def _distance(square: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return _TYPICAL * (np.sqrt(square.clip(1e-12)) / _TYPICAL) ** np.sqrt(share)
 
 
 def _lean(stored: _Stack, query: _Stack) -> np.ndarray:
     """With weights v and differences d of the centres, the least sum is sum(v * |d|^2) - |sum(v * d)|^2 / sum(v)."""
     weights = stored.size @ query.size.T + _TINY
     lean = stored.spread @ query.size.T + stored.size @ query.spread.T
-    for theirs, ours in zip(stored.moments, query.moments, strict=True):
+    for theirs, ours in ((stored.row_moment, query.row_moment), (stored.column_moment, query.column_moment)):
         shift = theirs @ query.size.T - stored.size @ ours.T
         lean -= 2 * (theirs @ ours.T) + np.square(shift) / weights
     return lean

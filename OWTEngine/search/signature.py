@@ -1,10 +1,11 @@
-"""One token group as a short vector on a lattice that is fixed in millimetres and centred on the organ.
+"""An organ's shape, decoded from its token group, as a short vector on a lattice that is fixed in millimetres.
 
-The lattice is a stack of axial levels. A level holds the lowest cosine frequencies of the organ's outline and texture
+The lattice is a stack of axial levels, centred on the organ. A level holds the lowest cosine frequencies of the outline
 about that level's own centre, and where that centre is. So a level means the same whether or not the scan shows the
 rest of the organ. Its axes are those of the model's grid, which follow the body however it lies in the scan.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.layers import Layer
-from OWTEngine.inference.result import centre_of
+from OWTEngine.inference.result import OrganResult, centre_of
 from OWTEngine.organs import Organ
 from OWTEngine.scans.pose import Pose
 from OWTEngine.scans.scan import Grid, bounding_box, sides_along
@@ -20,13 +21,15 @@ from OWTEngine.scans.scan import Grid, bounding_box, sides_along
 LEVELS = 16
 STEPS = 3  # a query is sampled this many times a level, so that it can slide along a stored organ
 _FREQUENCIES = 8
-_RADII = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES)))
-_OUTLINE = _RADII < 7.3  # the frequencies that are kept. Libraries hold vectors made with these and the two weights
-_TEXTURE = _RADII < 4.1
-_TEXTURE_WEIGHT = 1.5
-_LEAN = 4.0  # the weight of a level's centre, measured in fields
+RADII = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES)))
+OUTLINE = RADII < 7.3  # the frequencies that are kept. Libraries hold vectors made with these and the two weights
+EMPHASIS = 1 + RADII[OUTLINE]  # of each. Without it bulk hides form, and bulk is what differs between sequences
+LEAN = 8.0  # the weight of a level's centre, measured in fields
+TIP = 0.5  # a cut up to this has taken only a tip
+_RAGGED_MM = 3.5  # a mask may thin out this near to a cut
+_LEAST_SHARE = 0.2  # of an organ's usual volume: less of it than this at a scan's edge is a fragment, whatever its form
 
-FEATURES = int(_OUTLINE.sum() + _TEXTURE.sum())
+FEATURES = int(OUTLINE.sum())
 WIDTH = FEATURES + 3  # of a level: its features, its centre's two coordinates, and how much of it the scan shows
 
 
@@ -36,6 +39,12 @@ class Signature:
     volume_ml: float
     centre_ras: tuple[float, ...]
     cut_off: tuple[str, ...]  # the patient's sides at which the organ runs out of the scan
+    cut: float  # see ``depth_of_cut``
+
+    @property
+    def fragment(self) -> bool:
+        """Whether the scan has lost more of it than a tip."""
+        return self.cut > TIP
 
     @property
     def levels(self) -> np.ndarray:
@@ -92,16 +101,39 @@ def _signature(case: Case, organ: Organ) -> Signature | None:
     )
 
     weights, seen = _level_weights(heights, voxel[0], bottom, top)
-    outline, texture = (np.tensordot(weights, part, 1) for part in (outline, outline * (layer.texture[box] - 0.5)))
+    outline = np.tensordot(weights, outline, 1)
     mass = outline.sum((1, 2)) + 1e-6
     centres = [outline.sum(axis) @ places / mass for axis, places in zip((2, 1), across, strict=True)]
     rows, columns = (
         _cosines(places - centre[:, None]) * np.float32(step)
         for places, centre, step in zip(across, centres, voxel[1:], strict=True)
     )
-    outline, texture = (rows @ part @ columns.swapaxes(1, 2) for part in (outline, texture))
-    parts = outline[:, _OUTLINE], _TEXTURE_WEIGHT * texture[:, _TEXTURE], _LEAN * np.transpose(centres), seen
-    return Signature(np.column_stack(parts).astype(np.float32), result.volume_ml, result.centre_ras, tuple(result.cuts))
+    spectrum = rows @ outline @ columns.swapaxes(1, 2)
+    steps = np.column_stack([EMPHASIS * spectrum[:, OUTLINE], LEAN * np.transpose(centres), seen])
+    cut = depth_of_cut(organ, result.volume_ml, _faces(result))
+    return Signature(steps.astype(np.float32), result.volume_ml, result.centre_ras, tuple(result.cuts), cut)
+
+
+def depth_of_cut(organ: Organ, volume_ml: float, faces: Sequence[float]) -> float:
+    """From 0 for an organ that is all in view, to 1 for one that the scan ends in at its thickest.
+
+    ``faces`` has the area of each cut, as a share of the organ's largest section in that direction.
+    """
+    if not faces or organ.facts.tube:  # a tube always runs on
+        return 0.0
+    return 1.0 if volume_ml < _LEAST_SHARE * (organ.facts.usual_ml or 0) else float(max(faces))
+
+
+def _faces(result: OrganResult) -> list[float]:
+    mask = result.mask
+    faces = []
+    for axis, step in enumerate(mask.grid.steps):
+        for side in set(sides_along(step)) & set(result.cuts):
+            areas = np.count_nonzero(mask.voxels, axis=tuple(other for other in range(3) if other != axis))
+            at = round(mask.grid.to_index(result.cuts[side])[axis])
+            reach = int(_RAGGED_MM / mask.grid.spacing[axis])
+            faces.append(float(areas[max(at - reach, 0) : at + reach + 1].max() / areas.max()))
+    return faces
 
 
 def _level_weights(heights: np.ndarray, gap: float, bottom: float, top: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,12 @@
 """A library's ``library.sqlite``: its tables, every query on them, and their migration."""
 
+import hmac
 import json
 import os
+import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +15,11 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.scans.identity import conceal, reveal
 from OWTEngine.search.files import Files
-from OWTEngine.search.results import Entry, Part, Place
-from OWTEngine.search.signature import LEVELS, WIDTH, Signature
+from OWTEngine.search.results import Entry, Place
+from OWTEngine.search.signature import Signature
+from OWTEngine.search.traits import Traits
 
-VERSION = 2  # of the tables, and of what signature.py computes. Version 1 left most names in DICOM paths readable
+VERSION = 2  # of the tables, and of what signature.py and traits.py compute
 DATABASE = "library.sqlite"
 _APPLICATION = int.from_bytes(b"OWTL")
 _WAIT_SECONDS = 60  # for another process's write, the longest of which rewrites the whole file
@@ -39,12 +42,32 @@ CREATE UNIQUE INDEX organs_by_case ON organs (id, model, organ);
 CREATE INDEX organs_by_name ON organs (model, organ, id);
 CREATE TABLE thumbnails (number INTEGER PRIMARY KEY REFERENCES organs ON DELETE CASCADE, png BLOB NOT NULL)
 """
+# Version 1 lacked these, and left most names in DICOM paths readable. An organ without traits is one that it stored.
+_LATER_TABLES = """
+CREATE TABLE IF NOT EXISTS traits (
+    number INTEGER PRIMARY KEY REFERENCES organs ON DELETE CASCADE, traits BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS vectors (
+    model TEXT NOT NULL, name TEXT NOT NULL, id INTEGER NOT NULL, vector BLOB NOT NULL, UNIQUE (model, name, id),
+    UNIQUE (id, model, name), FOREIGN KEY (id, model) REFERENCES encodings ON DELETE CASCADE);
+CREATE TABLE IF NOT EXISTS patients (
+    id INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE, digest TEXT NOT NULL, UNIQUE (digest, id));
+CREATE TABLE IF NOT EXISTS salt (salt BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS masks (id INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE, stamp TEXT NOT NULL)
+"""
 
 
 class StoredOrgan(NamedTuple):
     name: str
     signature: Signature
+    traits: Traits
     thumbnail: bytes  # a PNG
+
+
+class Encoding(NamedTuple):
+    """What the tables keep of one case as one model sees it."""
+
+    organs: list[StoredOrgan]
+    vectors: dict[str, np.ndarray]  # each group's tokens, for the paper's models alone
 
 
 class Database(sqlite3.Connection):
@@ -92,6 +115,37 @@ class Database(sqlite3.Connection):
         self.entry(number)  # refuses a wrong number
         self.execute("UPDATE cases SET note = ? WHERE id = ?", (note, number))
 
+    def notes(self) -> dict[int, str]:
+        return dict(self.execute("SELECT id, note FROM cases WHERE note != ''"))
+
+    def set_patient(self, number: int, key: str | None) -> None:
+        """``key`` is ``Visit.patient``. Only its digest under this library's own salt is stored."""
+        if key:
+            if not self.execute("SELECT 1 FROM salt").fetchone():
+                self.execute("INSERT INTO salt VALUES (?)", (secrets.token_bytes(32),))
+            self.execute("REPLACE INTO patients VALUES (?, ?)", (number, self._salted(key)))
+
+    def patients(self) -> dict[int, str]:
+        """The digest of each case's patient, where there is one."""
+        return dict(self.execute("SELECT id, digest FROM patients"))
+
+    def cases_of(self, key: str | None, number: int | None) -> list[int]:
+        """Those of the patient who has this key, or this case."""
+        query = "SELECT id FROM patients WHERE digest IN (?, (SELECT digest FROM patients WHERE id = ?))"
+        return [found for (found,) in self.execute(query, (key and self._salted(key), number))]
+
+    def _salted(self, key: str) -> str | None:
+        row = self.execute("SELECT salt FROM salt").fetchone()
+        return row and hmac.digest(row[0], key.encode(), "sha256").hex()
+
+    def mask_stamp(self, number: int) -> str | None:
+        """Of the user's mask from which the case's tokens were made."""
+        row = self.execute("SELECT stamp FROM masks WHERE id = ?", (number,)).fetchone()
+        return row and row[0]
+
+    def set_mask_stamp(self, number: int, stamp: str) -> None:
+        self.execute("REPLACE INTO masks VALUES (?, ?)", (number, stamp))
+
     def remove(self, number: int) -> None:
         self.entry(number)  # refuses a wrong number
         self.execute("DELETE FROM cases WHERE id = ?", (number,))
@@ -123,37 +177,61 @@ class Database(sqlite3.Connection):
         """Each case's number, with each model that has encoded it."""
         return set(self.execute("SELECT id, model FROM encodings"))
 
-    def set_encoding(self, number: int, model: str, organs: Iterable[StoredOrgan]) -> None:
+    def encoded_by(self, model: str) -> list[int]:
+        return [number for (number,) in self.execute("SELECT id FROM encodings WHERE model = ? ORDER BY id", (model,))]
+
+    def of_version_1(self, model: str) -> set[int]:
+        """The cases whose organs have no traits."""
+        query = "SELECT id FROM organs WHERE model = ? AND number NOT IN (SELECT number FROM traits)"
+        return {number for (number,) in self.execute(query, (model,))}
+
+    def forget_encodings(self, number: int) -> None:
+        self.execute("DELETE FROM encodings WHERE id = ?", (number,))
+
+    def set_encoding(self, number: int, model: str, encoding: Encoding) -> None:
         self.execute("DELETE FROM encodings WHERE id = ? AND model = ?", (number, model))
+        self.execute("DELETE FROM masks WHERE id = ?", (number,))
         self.execute("INSERT INTO encodings VALUES (?, ?)", (number, model))
-        for name, signature, png in organs:
+        for name, signature, traits, png in encoding.organs:
             facts = json.dumps([signature.volume_ml, signature.centre_ras, signature.cut_off])
-            levels = signature.levels.astype("<f4").tobytes()
-            added = self.execute(
-                "INSERT INTO organs VALUES (NULL, ?, ?, ?, ?, ?)", (number, model, name, facts, levels)
-            )
-            self.execute("INSERT INTO thumbnails VALUES (?, ?)", (added.lastrowid, png))
+            row = (number, model, name, facts, _packed(signature.levels))
+            added = self.execute("INSERT INTO organs VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+            self.execute("INSERT INTO traits VALUES (?, ?)", (added, _packed(traits)))
+            self.execute("INSERT INTO thumbnails VALUES (?, ?)", (added, png))
+        for name, vector in encoding.vectors.items():
+            self.execute("INSERT INTO vectors VALUES (?, ?, ?, ?)", (model, name, number, _packed(vector)))
 
-    def levels(self, model: str, organ: str) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the cases that have the organ, in order, and its levels in each: (cases, LEVELS, WIDTH)."""
-        rows = "FROM organs WHERE model = ? AND organ = ? ORDER BY id"
-        numbers = np.array(self.execute(f"SELECT id {rows}", (model, organ)).fetchall(), int).ravel()
-        blobs = (np.frombuffer(blob, "<f4") for (blob,) in self.execute(f"SELECT levels {rows}", (model, organ)))
-        levels = np.fromiter(blobs, np.dtype((np.float32, LEVELS * WIDTH)), len(numbers))
-        return numbers, levels.reshape(-1, LEVELS, WIDTH)
+    def state(self) -> object:
+        """Changes whenever a case is added, encoded again or removed, or gets a patient."""
+        counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in ("encodings", "organs", "patients"))
+        return self.execute(f"SELECT {counts}, (SELECT max(number) FROM organs)").fetchone()
 
-    def levels_state(self, model: str, organ: str) -> object:
-        """Changes whenever ``levels`` would."""
-        query = "SELECT count(*), max(number) FROM organs WHERE model = ? AND organ = ?"
-        return self.execute(query, (model, organ)).fetchone()
+    def organs(self, model: str, organ: str) -> Iterable[tuple[int, bytes, bytes | None]]:
+        """Each case that has the organ, in order: its number, and its levels and traits as little-endian float32."""
+        tables = "organs LEFT JOIN traits USING (number)"
+        query = f"SELECT id, levels, traits FROM {tables} WHERE model = ? AND organ = ? ORDER BY id"
+        return self.execute(query, (model, organ))
 
-    def part(self, number: int, model: str, organ: str, distance: float) -> Part:
-        facts, png = self.execute(
-            "SELECT facts, png FROM organs JOIN thumbnails USING (number) WHERE id = ? AND model = ? AND organ = ?",
-            (number, model, organ),
-        ).fetchone()
-        volume, centre, cut_off = json.loads(facts)
-        return Part(organ, round(float(distance), 4), volume, tuple(centre), tuple(cut_off), png)
+    def token_vectors(self, model: str, name: str) -> tuple[list[int], np.ndarray]:
+        """The cases that have the group, in order, and its tokens in each."""
+        query = "SELECT id, vector FROM vectors WHERE model = ? AND name = ? ORDER BY id"
+        rows = self.execute(query, (model, name)).fetchall()
+        vectors = np.array([np.frombuffer(vector, "<f4") for _, vector in rows]) if rows else np.empty((0, 0))
+        return [number for number, _ in rows], vectors
+
+    def facts(self, number: int, model: str, organ: str) -> tuple[float, list[float], list[str]]:
+        """Its volume, its centre, and the sides at which it is cut off."""
+        query = "SELECT facts FROM organs WHERE id = ? AND model = ? AND organ = ?"
+        volume, centre, cut_off = json.loads(self.execute(query, (number, model, organ)).fetchone()[0])
+        return volume, centre, cut_off
+
+    def thumbnail(self, number: int, model: str, organ: str) -> bytes:
+        query = "SELECT png FROM organs JOIN thumbnails USING (number) WHERE id = ? AND model = ? AND organ = ?"
+        return self.execute(query, (number, model, organ)).fetchone()[0]
+
+
+def _packed(values: np.ndarray | Traits) -> bytes:
+    return np.asarray(values, "<f4").tobytes()
 
 
 class Store:
@@ -162,6 +240,7 @@ class Store:
     def __init__(self, folder: str | Path, create: bool = False) -> None:
         self.folder = Path(folder).absolute()
         self.files = Files(self.folder)
+        self._stuck_at_version_1 = False
         if not (self.folder / DATABASE).is_file():
             if not create:
                 raise InputError(f"{folder} is not a library. Give a library's folder, or build one with `index`.")
@@ -171,20 +250,24 @@ class Store:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if create and not (kind or version or (self.folder / "models").exists()):
                 settings = [f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {VERSION}"]
-                for statement in _TABLES.split(";") + settings:
+                for statement in [*_TABLES.split(";"), *_LATER_TABLES.split(";"), *settings]:
                     database.execute(statement)
             elif kind != _APPLICATION:
                 raise self._damaged()
             elif version > VERSION:
                 raise InputError(f"The library {folder} was made by a newer OWTEngine. Upgrade OWTEngine to use it.")
         if version == 1:
-            with suppress(InputError):  # a library that cannot be written reads the same as it is
-                self._conceal_paths()
+            try:
+                self._migrate()
+            except InputError:  # a library that cannot be written reads the same as it is
+                self._stuck_at_version_1 = True
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[Database]:
         """Readers see whole cases only, and wait for no more than the moment of a commit."""
         with self._connection() as database, database:
+            if self._stuck_at_version_1 and not write:  # empty stand-ins, which last as long as the connection
+                database.executescript(_LATER_TABLES.replace("CREATE TABLE", "CREATE TEMP TABLE"))
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield database
 
@@ -209,9 +292,11 @@ class Store:
                 f"Cannot make a library at {self.folder}: {error.strerror}. Give a new or empty folder."
             ) from error
 
-    def _conceal_paths(self) -> None:
+    def _migrate(self) -> None:
         """From version 1 to 2. The version changes last, so that a kill leaves the rest to the next process."""
         with self.transaction(write=True) as database:
+            for statement in _LATER_TABLES.split(";"):
+                database.execute(statement)
             for key, stored in database.execute("SELECT key, path FROM places").fetchall():
                 path = os.fsencode(conceal(reveal(os.fsdecode(stored))))
                 database.execute("UPDATE places SET path = ? WHERE key = ?", (path, key))

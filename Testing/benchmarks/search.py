@@ -1,13 +1,13 @@
-"""How well and how fast organ search works: ``python -m Testing.benchmarks.search``.
+"""How well and how fast organ search works: ``python -m Testing.benchmarks.search DATA``.
 
-The library is all CT in ../shared/data. The baseline ranks by each organ's log volume and mean intensity.
+Each row is ranked by the aspect that it names, by default, and by a baseline of log volume and mean intensity.
+For one of the paper's models the default is the distance between tokens, and an aspect is a descriptor.
 """
 
 import argparse
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import suppress
 from itertools import combinations, product
 from pathlib import Path
 
@@ -15,125 +15,178 @@ import numpy as np
 from scipy.stats import spearmanr
 from tqdm import tqdm
 
-from OWTEngine import InputError, Library, index, read_scan, segment
+from OWTEngine import read_scan, write_picture
+from OWTEngine.inference.folder import describe
 from Testing.benchmarks import search_kill, search_scale
-from Testing.benchmarks.search_scans import between, centred, filled, heights_of, rescanned
-from Testing.shared import DATA
+from Testing.benchmarks.search_bench import WAYS, Bench, counts, patient, shares
+from Testing.benchmarks.search_scans import between, centred, fatty, filled, heights_of, rescanned, with_metastases
 
-FOLDERS = ("ct", "ct_other", "unlabelled", "no_organs")
+CT_FOLDERS = ("ct", "ct_other", "unlabelled", "no_organs", "lesions")
 ORGANS = {"liver": 1, "right_kidney": 2, "left_kidney": 3, "spleen": 4, "pancreas": 5}
+WITH_TUMOURS = ("lits", "hcc", "crlm")
 SEED = 2025
+PARTS = ("diseases", "tumours", "fragments", "original", "visit", "overlap", "mr", "speed", "kill")
 
 
-class Rankers:
-    """Both ways to rank one library."""
-
-    def __init__(self, folder):
-        self.library = Library(folder)
-        self.cases = {_name(entry.path): self.library.open(entry.id) for entry in self.library.entries()}
-        self.facts = defaultdict(dict)
-        for name, case in self.cases.items():
-            for organ, facts in _facts(case).items():
-                self.facts[organ][name] = facts
-
-    def distances(self, case, organ, skip=()):
-        """By tokens and by the baseline: each case's distance, nearest first. Empty if the organ is not found."""
-        tokens, baseline = {}, {}
-        with suppress(InputError):
-            tokens = {_name(m.entry.path): m.distance for m in self.library.search(case, organ, len(self.cases))}
-            ours, theirs = _facts(case, organ).get(organ, np.inf), self.facts[organ]
-            spread = np.std(list(theirs.values()), axis=0)
-            baseline = {name: np.linalg.norm((facts - ours) / spread) for name, facts in theirs.items()}
-        return [{n: one[n] for n in sorted(one, key=one.get) if n not in skip} for one in (tokens, baseline)]
-
-    def nearest(self, case, organ, skip=()):
-        return np.array([next(iter(one), "") for one in self.distances(case, organ, skip)])
-
-
-def _name(path):
-    return path.name.removesuffix("_image.nii.gz")
-
-
-def _facts(case, organs=None):
-    found = (row for row in segment(case, organs).measurements if row.found and row.volume_ml)
-    return {row.organ: np.array([np.log(row.volume_ml), row.mean_intensity]) for row in found}
+def diseases(cache, labelled, model):
+    """Each labelled patient healthy, fatty and with metastases."""
+    scans = cache / "scans"
+    scans.mkdir(parents=True, exist_ok=True)
+    for number, (name, path) in enumerate(labelled.items()):
+        changes = {"healthy": lambda scan, *_: scan, "fatty": fatty, "metastases": with_metastases}
+        for disease, change in changes.items():
+            if not (file := scans / f"{name}_{disease}.nii.gz").exists():
+                liver = read_scan(path).voxels == ORGANS["liver"]
+                write_picture(change(read_scan(_image(path)), liver, np.random.default_rng([SEED, number])), file)
+    bench = Bench(cache, [scans], model)
+    aspects = {"healthy": "tissue,lesions", "fatty": "tissue", "metastases": "lesions"}
+    hits = defaultdict(list)
+    for name in bench.numbers:
+        disease = name.split("_")[1]
+        case = bench.case(name)
+        found = {}
+        for organ in ("liver", "all"):
+            nearest = bench.nearest(case, organ, aspects[disease], bench.of_the_patient(name), 3)
+            found[organ] = np.char.endswith(nearest, disease)
+        hits[f"{disease} liver (`{aspects[disease]}`)"].append(found["liver"])
+        hits["the three together"].append(found["liver"])
+        hits["the three together, with `--organ all`"].append(found["all"])
+        if labelled[patient(name)].parent.name == "test":
+            hits["the three together, `ct/test` queries alone"].append(found["liver"])
+    for title in sorted(hits, key=lambda title: (title.startswith("the"), title)):
+        yield f"Top three with the query's disease: {title}", *shares(hits[title])
 
 
-def _counts(hits):
-    return [f"{sum(column)}/{len(hits)}" for column in zip(*hits, strict=True)]
+def tumours(bench):
+    sick = [name for name in bench.numbers if name.startswith(WITH_TUMOURS)]
+    hits = []
+    chance = []
+    for name in sick:
+        own = bench.of_the_patient(name)
+        hits.append(np.isin(bench.nearest(bench.case(name), "liver", "lesions", own, 3), sick))
+        chance.append(len(set(sick) - own) / (len(bench.numbers) - len(own)))
+    yield (
+        f"Top three with a tumour, for {len(sick)} real; chance {np.mean(chance):.0%} (`lesions`)",
+        *shares(hits),
+    )
 
 
-def altered_scans(rankers, labelled):
-    rng, hits, encode = np.random.default_rng(SEED), defaultdict(list), rankers.library.encode
+def fragments(bench):
+    hits = []
+    for name in bench.numbers:
+        case = bench.case(name)
+        if "liver" in case.tokens.groups and not bench.library.answer(case, "liver").query[0].fragment:
+            hits.append((bench.nearest(case, "liver", "shape", [name], 5) == "rider117_lower_chest").any(1)[:, None])
+    yield "Whole livers with the dome of `rider117` in their top five (`shape`)", *counts(hits)
+
+
+def original(bench, labelled):
+    rng = np.random.default_rng(SEED)
+    hits = defaultdict(list)
     for number, (name, path) in enumerate(tqdm(labelled.items(), "Altered scans", disable=None)):
-        case, labels = rankers.cases[name], read_scan(path)
+        case = bench.case(name)
+        labels = read_scan(path)
         moved, motion = rescanned(case.scan, rng)
         for organ, label in ORGANS.items():
             bottom, top = heights_of(labels.voxels == label, labels.grid, motion)
-            query = encode(between(moved, bottom - rng.uniform(3, 25), top + rng.uniform(3, 25)))
-            hit = rankers.nearest(query, organ) == name
+            part = between(moved, bottom - rng.uniform(3, 25), top + rng.uniform(3, 25))
+            query = bench.encoded(f"{name}_{organ}", part)
+            hit = bench.nearest(query, organ, "shape") == name
             if not hit[0]:
-                found = organ in query.tokens.groups and name in rankers.facts[organ]
+                found = organ in query.tokens.groups and organ in case.tokens.groups
                 tqdm.write(f"Missed: {name}, {organ}{'' if found else ' (not found by the model)'}", sys.stderr)
             hits[f"Altered scan finds its original first: {organ.replace('_', ' ')}"].append(hit)
             if path.parent.name == "test":
-                hits["The same, all organs, `ct/test` alone"].append(hit)
+                hits["The same, all five organs, `ct/test` alone"].append(hit)
         bottom, top = heights_of(labels.voxels == ORGANS["liver"], labels.grid, motion)
         middle = (bottom + top) / 2
-        part = [(middle, top + 20), (bottom - 20, middle), (middle - 35, middle + 35)][number % 3]
-        hit = rankers.nearest(encode(between(moved, *part)), "liver") == name
+        ends = [(middle, top + 20), (bottom - 20, middle), (middle - 35, middle + 35)][number % 3]
+        hit = bench.nearest(bench.encoded(f"{name}_cut", between(moved, *ends)), "liver", "shape") == name
         hits["The same, cut to the liver's upper half, lower half or middle 70 mm"].append(hit)
-        spleen, before = labels.voxels == ORGANS["spleen"], rankers.nearest(case, "liver", [name])
-        for change, values in (("erased", -100), ("darkened by 60 HU", case.scan.voxels - 60)):
-            after = rankers.nearest(encode(filled(case.scan, spleen, values)), "liver", [name])
-            hits[f"Liver's nearest other case unchanged with the spleen {change}"].append(after == before)
+        erased = bench.encoded(f"{name}_erased", filled(case.scan, labels.voxels == ORGANS["spleen"], -100))
+        before, after = (bench.nearest(one, "liver", "shape", [name]) for one in (case, erased))
+        hits["Liver's nearest other case unchanged with the spleen erased"].append(after == before)
     for title in sorted(hits, key=lambda title: ("Altered", "The", "Liver's").index(title.split()[0])):
-        yield title, *_counts(hits[title])
+        yield f"{title} (`shape`)", *counts(hits[title])
 
 
-def other_visit(rankers):
+def visit(bench):
     """Each of the patient's four scans, against other patients and one scan of the other visit."""
     scans = {key: "hcc009_visit{}_{}".format(*key) for key in product((1, 2), ("contrast", "plain"))}
     hits = defaultdict(list)
-    for (visit, phase), (later, its_phase) in product(scans, scans):
-        if visit != later:
-            wanted = scans[later, its_phase]
-            nearest = rankers.nearest(rankers.cases[scans[visit, phase]], "liver", set(scans.values()) - {wanted})
+    for (number, phase), (other, its_phase) in product(scans, scans):
+        if number != other:
+            wanted = scans[other, its_phase]
+            nearest = bench.nearest(bench.case(scans[number, phase]), "liver", "shape", set(scans.values()) - {wanted})
             hits["same phase" if phase == its_phase else "across contrast phases"].append(nearest == wanted)
     for kind, found in hits.items():
-        yield f"`hcc009`'s liver finds the other visit first, {kind}", *_counts(found)
+        yield f"`hcc009`'s liver finds the other visit first, {kind} (`shape`)", *counts(found)
 
 
-def shape(rankers, labelled):
+def overlap(bench, labelled):
     for organ in ("liver", "spleen"):
-        names = [name for name in labelled if name in rankers.facts[organ]]
+        distances = {name: bench.distances(bench.case(name), organ, "shape") for name in labelled}
+        names = [name for name in labelled if all(distances[name])]
         masks = {name: centred(read_scan(labelled[name]), ORGANS[organ]) for name in names}
-        distances = {name: rankers.distances(rankers.cases[name], organ) for name in names}
-        pairs, size = list(combinations(names, 2)), np.count_nonzero
+        pairs = list(combinations(names, 2))
+        size = np.count_nonzero
         apart = [1 - 2 * size(masks[a] & masks[b]) / (size(masks[a]) + size(masks[b])) for a, b in pairs]
-        figures = (spearmanr(apart, [distances[a][way][b] for a, b in pairs]).statistic for way in (0, 1))
-        yield f"Rank correlation with 1 - Dice, {organ} ({len(pairs)} pairs)", *(f"{one:.2f}" for one in figures)
+        figures = (spearmanr(apart, [distances[a][way][b] for a, b in pairs]).statistic for way in range(len(WAYS)))
+        title = f"Rank correlation with 1 - Dice, {organ}, {len(pairs)} pairs (`shape`)"
+        yield title, *(f"{one:.2f}" for one in figures)
+
+
+def mr(cache, data):
+    """The library holds every T2, and each T1 is a query."""
+    bench = Bench(cache, [data / "mr"], "mr")
+    queries = {path: read_scan(path) for path in sorted(data.glob("mr_t1/*/*_image.nii.gz"))}
+    cases = {path: bench.encoded(path.name.split(".")[0], scan, "MR") for path, scan in queries.items()}
+    for organ in ("liver", "spleen"):
+        hits = [np.vectorize(patient)(bench.nearest(cases[p], organ, "shape")) == patient(p.name) for p in cases]
+        yield f"MR: a T1 finds its patient's T2 first among {len(bench.numbers)}, {organ} (`shape`)", *counts(hits)
+
+
+def _image(label_path):
+    return label_path.with_name(label_path.name.replace("_label", "_image"))
+
+
+def run(data, model, cache, parts):
+    labelled = {path.name.split("_")[0]: path for path in sorted(data.glob("ct/*/*_label.nii.gz"))}
+    real = None
+    if set(parts) - {"diseases", "mr", "kill"}:
+        paths = [*(data / name for name in CT_FOLDERS), *data.glob("follow_up/[hk]*")]
+        real = Bench(cache / "real", paths, model)
+        print(f"{len(real.numbers)} real CT scans are in the library.\n")
+    sections = {
+        "diseases": lambda: diseases(cache / "diseases", labelled, model),
+        "tumours": lambda: tumours(real),
+        "fragments": lambda: fragments(real),
+        "original": lambda: original(real, labelled),
+        "visit": lambda: visit(real),
+        "overlap": lambda: overlap(real, labelled),
+        "mr": lambda: mr(cache.parent / describe("mr").hash[:12], data),
+    }
+    print("| |", " | ".join(WAYS), "|\n|---|---|---|---|")
+    for part in filter(sections.__contains__, parts):
+        for row in sections[part]():
+            print("|", " | ".join(row), "|", flush=True)
+    print()
+    if "speed" in parts:
+        search_scale.report(real.library.store.folder, _image(labelled["btcv04"]))
+    if "kill" in parts:
+        print(f"| {search_kill.summary(model)} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="default: the bundled CT model")
-    model = parser.parse_args().model or "ct"
-    if not DATA.is_dir():
-        parser.error(f"The benchmark needs the scans in {DATA}.")
-    labelled = {path.name.split("_")[0]: path for path in sorted(DATA.glob("ct/*/*_label.nii.gz"))}
+    parser.add_argument("data", type=Path, help=f"the folder that holds {', '.join(CT_FOLDERS)}, follow_up, mr, mr_t1")
+    parser.add_argument("--model", default="ct", help="a CT model's folder; default: the bundled one")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--cache", type=Path, help="keeps the encoded scans for another run")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "library")
-        report = index(folder, [DATA / name for name in FOLDERS], model)
-        assert not report.failures, report.failures
-        rankers = Rankers(folder)
-        print(f"| {report.added} CT scans in the library | Token distance | Volume and intensity |\n|---|---|---|")
-        for rows in (altered_scans(rankers, labelled), other_visit(rankers), shape(rankers, labelled)):
-            for row in rows:
-                print("|", " | ".join(row), "|", flush=True)
-        print()
-        search_scale.report(folder, labelled["btcv04"].with_name("btcv04_image.nii.gz"))
-        print(f"| {search_kill.summary(model)} |")
+        cache = (arguments.cache or Path(scratch)) / describe(arguments.model).hash[:12]
+        run(arguments.data, arguments.model, cache, arguments.only)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine import Library
-from OWTEngine.search.library import signatures_of
+from OWTEngine.search.question import signatures_of
 from OWTEngine.search.signature import FEATURES, LEVELS
+from OWTEngine.search.traits import Traits
 from Testing.benchmarks.search_scans import between
 from Testing.benchmarks.timing import median_seconds
 
 CASES = 10_000
+VARIED = [Traits._fields.index(name) for name in ("volume_ml", "mean", "mottle", "lesion_ml")]
 
 
 def fill(library):
@@ -26,14 +28,19 @@ def fill(library):
         real = [row for (row,) in database.execute("SELECT DISTINCT id FROM organs")]
         for number in range(CASES - len(library)):
             source = real[number % len(real)]
-            case = database.execute("INSERT INTO cases VALUES (NULL, ?, 'CT', '')", (str(number),)).lastrowid
+            note = f"Diagnosis {number % 50}, confirmed by biopsy"
+            case = database.execute("INSERT INTO cases VALUES (NULL, ?, 'CT', ?)", (str(number), note)).lastrowid
             database.execute("INSERT INTO places VALUES (?, ?, ?, NULL, '')", (str(number), case, b"%d.nii" % case))
             database.execute("INSERT INTO encodings SELECT ?, model FROM encodings WHERE id = ?", (case, source))
-            organs = "SELECT model, organ, facts, levels, png FROM organs JOIN thumbnails USING (number) WHERE id = ?"
-            for *row, blob, png in database.execute(organs, (source,)).fetchall():
+            tables = "organs JOIN traits USING (number) JOIN thumbnails USING (number)"
+            organs = f"SELECT model, organ, facts, levels, traits, png FROM {tables} WHERE id = ?"
+            for *row, blob, packed, png in database.execute(organs, (source,)).fetchall():
                 levels = np.frombuffer(blob, "<f4").reshape(LEVELS, -1).copy()
                 levels[:, :FEATURES] *= rng.uniform(0.6, 1.4, FEATURES)
                 added = database.execute("INSERT INTO organs VALUES (NULL, ?, ?, ?, ?, ?)", (case, *row, levels.data))
+                traits = np.frombuffer(packed, "<f4").copy()
+                traits[VARIED] *= rng.uniform(0.7, 1.3, len(VARIED))
+                database.execute("INSERT INTO traits VALUES (?, ?)", (added.lastrowid, traits.data))
                 database.execute("INSERT INTO thumbnails VALUES (?, ?)", (added.lastrowid, png))
 
 
@@ -42,7 +49,7 @@ def measure(folder, scan):
     case = encoder.encode(scan)
     (liver,) = signatures_of(case, "liver").values()
     half = encoder.encode(between(case.scan, liver.centre_ras[2], np.inf))
-    signatures_of(case, "all")
+    encoder.search(case, "all")  # decodes the query
     opened = []
     rows = {
         "Open the library and answer the first liver query": median_seconds(
@@ -53,6 +60,7 @@ def measure(folder, scan):
         ),
         "Query: liver": median_seconds(lambda: opened[0].search(case, "liver"), 9),
         "Query: a liver that is cut off": median_seconds(lambda: opened[0].search(half, "liver"), 9),
+        "Query: liver, with `--where`": median_seconds(lambda: opened[0].search(case, "liver", where="biopsy 7"), 9),
         "Query: all organs": median_seconds(lambda: opened[0].search(case, "all"), 9),
     }
     undecoded = [encoder.encode(case.scan) for _ in range(5)]

@@ -1,6 +1,7 @@
 """Altered scans for the search benchmark."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from OWTEngine.scans.resample import resample
@@ -56,3 +57,24 @@ def centred(labels, label):
     inside, affine = labels.voxels == label, np.diag([4.0, 4, 4, 1])
     affine[:3, 3] = labels.grid.to_ras(np.argwhere(inside).mean(0)) - 200
     return resample(Scan(inside.astype(np.float32), labels.affine), Grid((100, 100, 100), affine)) > 0.5
+
+
+def fatty(scan, liver, rng):
+    """The liver 40 to 60 HU darker."""
+    return _darkened(scan, liver, rng.uniform(40, 60))
+
+
+def with_metastases(scan, liver, rng):
+    """Four to twelve balls in the liver, 15 to 40 mm across and 40 to 60 HU darker."""
+    spacing = scan.grid.spacing
+    deep = np.argwhere(ndimage.distance_transform_edt(liver, spacing) > 10)
+    places = np.argwhere(liver)
+    balls = np.zeros_like(liver)
+    for centre in rng.choice(deep, rng.integers(4, 13)):
+        balls[liver] |= np.linalg.norm((places - centre) * spacing, axis=1) < rng.uniform(15, 40) / 2
+    return _darkened(scan, balls, rng.uniform(40, 60))
+
+
+def _darkened(scan, inside, hu):
+    weight = ndimage.gaussian_filter(inside.astype(np.float32), 1.2 / scan.grid.spacing)
+    return Scan(np.rint(scan.voxels - hu * weight).astype(np.int16), scan.affine, "CT")

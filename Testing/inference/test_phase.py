@@ -1,6 +1,8 @@
 import pytest
 
+from OWTEngine import segment
 from OWTEngine.inference.phase import PHASE_ORGANS, contrast_phase
+from Testing.search.drawn import patient
 
 
 @pytest.mark.parametrize(
@@ -31,3 +33,8 @@ def test_the_phase_follows_the_vessels(means, phase):
 
 def test_no_means_give_no_phase():
     assert contrast_phase({}) is None
+
+
+def test_segment_tells_the_phase_whichever_organs_are_named():
+    assert segment(patient(blood=150), "spleen").contrast_phase == "portal venous"
+    assert segment(patient(blood=40), "spleen").contrast_phase == "unenhanced"

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from OWTEngine import Blend, InputError, Scan, blend, open_case, reconstruct
 from OWTEngine.inference.case import Case
@@ -31,12 +32,28 @@ def test_the_mix_runs_from_one_organ_to_the_other_in_the_first_ones_place(chest_
 
 
 @pytest.mark.parametrize("plain", [False, True])
-def test_weight_zero_is_the_first_reconstruction(chest_case, other, plain):
+def test_weight_zero_is_the_first_reconstruction(chest, chest_case, other, plain):
     mixed = blend(chest_case, other, "liver,spleen", 0, plain=plain)
-    own = reconstruct(replace(chest_case.tokens, details={}), "liver,spleen")  # blends have no fine tokens
+    # Blends have no fine tokens, and a plain one is of each organ's group with the lesions left in it.
+    own = reconstruct(open_case(chest, background=False, lesions=not plain).tokens, "liver,spleen")
     drawn = own.voxels > own.voxels.min()
     assert np.array_equal(mixed.affine, own.affine)
     assert np.count_nonzero(np.abs(mixed.voxels - own.voxels) > 5) < 0.02 * drawn.sum()
+
+
+def test_a_lesion_of_either_case_fades_with_its_weight(chest, chest_case):
+    (liver, lesions) = chest_case.model.description.select("liver,liver_lesions")
+    inside = chest_case.mask([liver]).voxels > 0
+    depth = ndimage.distance_transform_edt(np.pad(inside, 1), chest.grid.spacing)[1:-1, 1:-1, 1:-1]
+    ball = ndimage.distance_transform_edt(depth < depth.max(), chest.grid.spacing) < 15
+    sick = open_case(Scan(chest.voxels - 60 * ball, chest.affine), background=False, lesions=False)
+    sick = sick.with_outline(lesions, Scan(ball, chest.affine))
+    assert lesions in sick.groups
+    core = ndimage.binary_erosion(ball, np.ones((1, 3, 3)))
+    for plain in (False, True):
+        for pair, weight, darker in (((sick, chest_case), 0, 60), ((chest_case, sick), 0.75, 45)):
+            mix = blend(*pair, "liver", weight, plain=plain).voxels
+            assert np.mean(chest.voxels[core] - mix[core]) == pytest.approx(darker, abs=10)
 
 
 def test_what_cannot_be_mixed(chest_case, other):

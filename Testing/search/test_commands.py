@@ -6,8 +6,6 @@ from PIL import Image
 
 from OWTEngine import read_scan, save_tokens
 from OWTEngine.cli import main
-from OWTEngine.search.map import make_maps
-from OWTEngine.search.signature import FEATURES, LEVELS, WIDTH
 
 
 @pytest.fixture
@@ -35,12 +33,17 @@ def test_index_reports_failures_and_carries_on(run, scans, tmp_path):
 def test_search_as_json_table_and_sheet(run, library, scans, query, tmp_path):
     folder = library.store.folder
     run("cases", folder, "--note", "large", "fatty\n\x1b[2Jliver")
-    status, out, _ = run("search", folder, query, "--organ", "liver", "--json")
+    status, out, _ = run("search", folder, query, "--organ", "liver", "--by", "shape", "--json")
     rows = json.loads(out)
     assert (status, [row["path"] for row in rows]) == (0, [str(scans / "large.nii"), str(scans / "small.nii")])
     assert rows[0]["distance"] < rows[1]["distance"]
-    _, out, _ = run("search", folder, query, "--organ", "liver", "--organ", "spleen", "-o", tmp_path / "sheet.png")
-    assert out.splitlines()[2].endswith("large.nii  fatty  [2Jliver")
+    assert rows[0]["why"].startswith(f"{rows[0]['volume_ml']:,.0f} mL")
+    assert rows[1]["volume_ml"] < rows[0]["query"]["organs"][0]["volume_ml"] < rows[0]["volume_ml"]
+    _, out, _ = run("search", folder, query, "--by", "tissue", "--where", "Fatty", "--json")
+    assert [(row["id"], list(row["aspects"])) for row in json.loads(out)] == [(1, ["tissue"])]
+    organs = ("--organ", "liver", "--organ", "spleen")
+    _, out, _ = run("search", folder, query, *organs, "--by", "shape", "-o", tmp_path / "sheet.png")
+    assert out.splitlines()[4].endswith("large.nii  fatty  [2Jliver")
     assert Image.open(tmp_path / "sheet.png").size == (3 * 224, 2 * 244)
 
 
@@ -56,27 +59,6 @@ def test_blend_lies_on_the_first_grid(run, query, scans, chest, tmp_path):
     assert 0 < np.median(mix.voxels[mix.voxels > mix.voxels.min()]) < 150
 
 
-def test_map_separates_organs_and_names_the_odd_case(run, library, tmp_path):
-    rng, model = np.random.default_rng(0), library.store.models()["CT"]
-    kinds = rng.normal(size=(2, LEVELS, FEATURES))
-    with library.store.transaction(write=True) as database:
-        database.execute("DELETE FROM cases")
-        for case in range(1, 13):
-            database.execute("INSERT INTO cases VALUES (?, ?, 'CT', '')", (case, str(case)))
-            database.execute("INSERT INTO encodings VALUES (?, ?)", (case, model))
-            for organ, kind in zip(("liver", "spleen"), kinds, strict=True):
-                levels = np.zeros((LEVELS, WIDTH), "<f4")
-                levels[:, :FEATURES], levels[:, -1] = rng.normal(kind, 0.3 if case == 7 else 0.1), case != 12
-                database.execute("INSERT INTO organs VALUES (NULL, ?, ?, ?, '', ?)", (case, model, organ, levels.data))
-    (drawn,) = make_maps(library)
-    apart = np.linalg.norm(drawn.places[:, None] - drawn.places, axis=2)
-    assert (len(drawn.kinds), drawn.cut_off) == (22, 2)
-    assert (drawn.kinds[apart.argsort(1)[:, 1]] == drawn.kinds).all()
-    status, out, _ = run("map", library.store.folder, "--organ", "liver", "-o", tmp_path / "map.png")
-    assert (status, out.split()[:3]) == (0, ["Outlier", "(CT):", "#7"])
-    assert Image.open(tmp_path / "map.png").size == (800, 800)
-
-
 def test_bad_input_is_one_line(run, library, query, scans, tmp_path):
     folder = library.store.folder
     library.remove([1])
@@ -84,6 +66,9 @@ def test_bad_input_is_one_line(run, library, query, scans, tmp_path):
         ["index", folder],
         ["search", tmp_path / "nothing", query],
         ["search", folder, query, "-o", tmp_path / "sheet.doc"],
+        ["search", folder, query, "--by", "colour"],
+        ["search", folder, query, "--labels", scans / "small.nii"],
+        ["index", folder, scans, "--labels", tmp_path / "absent"],
         ["cases", folder, "--remove", "nobody"],
         ["cases", folder, "--notes", tmp_path / "absent.csv"],
         ["blend", query, scans / "small.nii", "-o", scans / "small.nii"],

@@ -10,9 +10,9 @@ from PIL import Image
 from OWTEngine import Blend, Scan, reconstruct
 from OWTEngine.inference.case import Case
 from OWTEngine.scans.scan import Grid
-from OWTEngine.search.library import signatures_of
 from OWTEngine.search.pictures import thumbnail
-from OWTEngine.search.ranking import Table
+from OWTEngine.search.question import signatures_of
+from OWTEngine.search.ranking import ShapeTable
 
 PRONE = np.diag([-1, -1, 1, 1])
 MIRRORED = np.diag([-1, 1, 1, 1])
@@ -30,7 +30,7 @@ def moved(case, matrix):
 
 def look(case, name):
     ((organ, signature),) = signatures_of(case, name).items()
-    return signature, np.array(Image.open(BytesIO(thumbnail(case, organ, signature.centre_ras))), float)
+    return signature, np.array(Image.open(BytesIO(thumbnail(case, organ))), float)
 
 
 def millilitres(picture):
@@ -41,7 +41,7 @@ def millilitres(picture):
 def test_a_liver_is_the_same_however_it_lies(chest_case, matrix):
     ours, our_picture = look(chest_case, "liver")
     theirs, their_picture = look(moved(chest_case, matrix), "liver")
-    assert Table(ours.levels[None].copy()).distances(theirs.steps)[0] < 0.02
+    assert ShapeTable(ours.levels[None].copy(), np.array([ours.fragment])).distances(theirs)[0] < 0.02
     assert np.abs(our_picture - their_picture).mean() < 1
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from OWTEngine import InputError, Library, Scan, index, rebuild
 from OWTEngine.scans.itk import write_nrrd
+from OWTEngine.scans.visit import patient_key
 from OWTEngine.search import indexing
 from OWTEngine.search.names import Names
 from Testing.benchmarks.search_kill import whole_cases
@@ -56,7 +57,7 @@ def test_cancel_keeps_what_is_done_and_search_works_meanwhile(tmp_path, scans, c
     folder, seen = tmp_path / "library", []
 
     def progress(done, total):
-        seen.append((done, total, names(Library(folder).search(chest_case, "liver")) if done else []))
+        seen.append((done, total, names(Library(folder).search(chest_case, "liver", by="shape")) if done else []))
 
     report = index(folder, [scans], progress=progress, cancelled=lambda: len(seen) == 3)
     assert report.cancelled
@@ -102,7 +103,7 @@ def test_patients_of_one_size_and_date_copied_in_turn_all_stay(tmp_path, chest):
 
 
 @pytest.mark.parametrize("error", [MemoryError, ZeroDivisionError])
-@pytest.mark.parametrize("step", ["fingerprint", "open_case", "thumbnail"])
+@pytest.mark.parametrize("step", ["fingerprint", "encode_scan", "thumbnail"])
 def test_no_scan_ends_the_run(tmp_path, scans, monkeypatch, step, error):
     fail_once(monkeypatch, indexing, step, error)
     report = index(tmp_path / "library", [scans / "large.nii", scans / "small.nii"])
@@ -128,6 +129,20 @@ def test_no_name_in_a_dicom_path_is_stored(tmp_path, chest):
     assert [path.parts[-4] for path, _ in library.entry(1).places] == ["moved"]
 
 
+def test_a_patients_scans_are_grouped_by_a_digest_that_no_other_library_shares(tmp_path, chest):
+    for name, factor, patient in (("now", 1, PATIENT_ID), ("before", 0.98, PATIENT_ID), ("other", 0.9, "MRN2")):
+        scan = Scan(chest.voxels.clip(-1024).astype(np.int16), stretched(chest, factor).affine)
+        write_series(scan, tmp_path / name, PatientID=patient)
+    index(tmp_path / "library", [tmp_path / "before", tmp_path / "other"])
+    index(tmp_path / "second", [tmp_path / "before"])
+    matches = Library(tmp_path / "library").search(tmp_path / "now", "liver", by="shape")
+    assert (names(matches), [match.same_patient for match in matches]) == (["other", "before"], [False, True])
+    with Library(tmp_path / "second").store.transaction() as database:
+        (digest,) = database.patients().values()
+    content = (tmp_path / "library/library.sqlite").read_bytes()
+    assert not any(text.encode() in content for text in (PATIENT_ID, patient_key(PATIENT_ID), digest))
+
+
 def test_a_folder_of_other_files_does_not_become_a_library(scans):
     with pytest.raises(InputError, match="holds other files"):
         index(scans, [scans])
@@ -144,12 +159,15 @@ def test_rebuild_switches_only_when_every_case_is_done(library, chest, chest_cas
     (tmp_path / "first.nii").rename(tmp_path / "second.nii")
     assert counts(rebuild(folder, model)) == (1, 0, 0, 1)
     assert library.store.models() == old
-    assert names(library.search(chest_case, "liver")) == ["first", "large"]
+    assert names(library.search(chest_case, "liver", by="shape")) == ["first", "large"]
 
     index(folder, [tmp_path / "second.nii"])
     assert counts(rebuild(folder, model)) == (1, 1, 0, 0)
     assert library.model("CT").description.name == "model"
-    assert [(m.entry.id, m.entry.note) for m in library.search(chest_case, "liver")] == [(4, "cyst"), (1, "")]
+    assert [(m.entry.id, m.entry.note) for m in library.search(chest_case, "liver", by="shape")] == [
+        (4, "cyst"),
+        (1, ""),
+    ]
     assert (len(list(folder.glob("models/*"))), len(list(folder.glob("tokens/*")))) == (1, 2)
 
 
@@ -163,10 +181,10 @@ def test_rebuild_mends_a_damaged_file(library, file):
         Library(folder).open(1)
     assert not rebuild(folder).failures
     assert path.read_bytes() == whole
-    assert names(Library(folder).search(Library(folder).open(1), "liver")) == ["usual", "small"]
+    assert names(Library(folder).search(Library(folder).open(1), "liver", by="shape")) == ["usual", "small"]
 
 
 def test_no_scan_ends_a_rebuild(library, tmp_path, monkeypatch):
     library.remove([3])
-    fail_once(monkeypatch, indexing, "open_case", MemoryError)
+    fail_once(monkeypatch, indexing, "encode_again", MemoryError)
     assert counts(rebuild(library.store.folder, other_model(tmp_path / "model"))) == (1, 0, 0, 1)

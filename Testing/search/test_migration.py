@@ -5,10 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from OWTEngine import Library, index, rebuild
+from OWTEngine import InputError, Library, index, rebuild
 from Testing.released.relocate import VALUES, copy_stored
 from Testing.search.archive import other_model
 
+QUERY = "query/phantom40_image.nii.gz"
 NAMES = (b"MRN4410286", b"19610314", b"venous", b"portal", b"Removed_Patient")
 
 
@@ -41,8 +42,31 @@ def test_opening_erases_the_names_and_keeps_the_paths(stored, archive):
 def test_a_library_that_cannot_be_written_still_opens(stored, monkeypatch):
     connect = sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", lambda path, **more: connect(f"{path.as_uri()}?mode=ro", uri=True, **more))
-    notes = [entry.note for entry in Library(stored / "library").entries()]
-    assert notes == [case["note"] for case in VALUES["library"]["cases"]]
+    library = Library(stored / "library")
+    assert [entry.note for entry in library.entries()] == [case["note"] for case in VALUES["library"]["cases"]]
+    assert len(library.search(stored / QUERY)) == 5
+
+
+def test_it_is_searched_by_the_tissue_that_its_tokens_hold(stored):
+    library = Library(stored / "library")
+    query = library.encode(stored / QUERY)
+    before = {match.entry.id: match for match in library.search(query, "liver,spleen")}
+    assert rebuild(stored / "library", stored / "model").added == len(before)
+    for match in library.search(query, "liver,spleen"):
+        old = before[match.entry.id]
+        assert old.aspects["shape"] == pytest.approx(match.aspects["shape"], abs=0.02)
+        assert "tissue" in old.aspects
+        assert [part.mean_hu for part in old.parts] == pytest.approx([part.mean_hu for part in match.parts], abs=4)
+
+
+@pytest.mark.parametrize("options", [{"organs": "gallbladder"}, {"by": "lesions"}, {"phase": "portal"}])
+def test_what_it_lacks_is_refused_with_the_remedy(stored, options):
+    library = Library(stored / "library")
+    query = library.open(1, with_scan=False)
+    with pytest.raises(InputError, match="--rebuild") as refusal:
+        library.search(query, **options)
+    assert str(stored / "library") in str(refusal.value)
+    assert "liver lesions" in str(library.answer(query).outdated)
 
 
 def test_rebuild_moves_it_to_another_model(stored):

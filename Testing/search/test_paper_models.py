@@ -6,12 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from OWTEngine import Blend, InputError, index
+from OWTEngine import Blend, InputError, Library, index, load_model
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import describe
 from OWTEngine.inference.layers import Layer
 from OWTEngine.scans.scan import Grid
+from OWTEngine.search.indexing import _describe, _put_case
+from OWTEngine.search.map import make_maps
 from OWTEngine.search.signature import signature_of
+from OWTEngine.search.store import Store
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 from Testing.search.archive import other_model
 
@@ -25,7 +28,7 @@ def drawing(picture):
     description = replace(describe("ct"), thresholds={"draw": 0.02, "direct": 0.15, "indirect": 0.15})
     layer = Layer(frame, *[picture.astype(np.float32)] * 2)
     model = SimpleNamespace(
-        description=description, codec=SimpleNamespace(decode=lambda groups: [layer], probabilities=False)
+        description=description, codec=SimpleNamespace(decode=lambda groups: [layer], independent=False)
     )
     return Case(model, Tokens({"liver": TokenGroup(frame, np.zeros(1), 1)}, GRID, GRID, (0, 1), "paper"))
 
@@ -51,3 +54,32 @@ def test_a_blend_is_of_the_organs_and_not_of_their_haze():
 def test_a_model_for_pictures_is_not_passed_over_for_a_bundled_one(scans, tmp_path):
     with pytest.raises(InputError, match="is for pictures"):
         index(tmp_path / "library", [scans], other_model(tmp_path / "colour", modality="RGB"))
+
+
+def test_the_distance_is_l2_between_the_groups_with_the_background_for_all(tmp_path):
+    folder = other_model(tmp_path / "paper", codec="paper", options={"slab": 1}, nested={})
+    description = describe(folder)
+    layer = Layer(GRID.whole, *[BALL.astype(np.float32)] * 2)
+    codec = SimpleNamespace(decode=lambda groups: [layer], independent=False)
+    model = SimpleNamespace(description=description, codec=codec, framing=load_model("ct").framing)
+
+    def case(liver, background):
+        groups = {"background": background, "liver": liver}
+        tokens = {
+            name: TokenGroup(GRID.whole, np.full((24, 2, 8), value, np.int16), 1) for name, value in groups.items()
+        }
+        return Case(model, Tokens(tokens, GRID, GRID, (0, 1), description.hash))
+
+    store = Store(tmp_path / "library", create=True)
+    with store.transaction(write=True) as database:
+        for number, values in enumerate([(2, 9), (3, 4), (6, 8)]):
+            _put_case(store, database, str(number), case(*values), _describe(case(*values)))
+    library = Library(store.folder)
+    assert [(match.entry.id, match.distance) for match in library.search(case(0, 0), "liver")] == [
+        (1, 8),
+        (2, 12),
+        (3, 24),
+    ]
+    assert [match.distance for match in library.search(case(0, 0))] == pytest.approx([20, 4 * 85**0.5, 40], abs=1e-3)
+    assert library.answer(case(0, 0), by="shape").aspects == ("shape",)
+    assert [organ.name for organ in make_maps(library)[0].organs][:2] == ["background", "liver"]

@@ -10,30 +10,34 @@ from OWTEngine.inference.folder import describe
 from OWTEngine.inference.layers import Layer
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Grid
-from OWTEngine.search.ranking import Table, points
+from OWTEngine.search.ranking import ShapeTable
 from OWTEngine.search.signature import signature_of
 from OWTEngine.tokens.groups import Tokens
 
 LIVER = Organ("liver", 1)
 
 
-def organ(radii=(70, 50, 80), lean=0.3, at=(0, 0, 0), view=(-120, 120), grey=0.5, spot=0.0, spacing=(3, 4, 4)):
+def organ(radii=(70, 50, 80), lean=0.3, at=(0, 0, 0), view=(-120, 120), spacing=(3, 4, 4)):
     """A leaning egg, in a scan that runs over ``view`` from foot to head."""
     axes = np.arange(*view, spacing[0]), np.arange(-140, 140, spacing[1]), np.arange(-160, 160, spacing[2])
     z, y, x = (axis - centre for axis, centre in zip(np.meshgrid(*axes, indexing="ij", sparse=True), at, strict=True))
     radius = np.sqrt((z / radii[0]) ** 2 + ((y / radii[1]) ** 2 + ((x - lean * z) / radii[2]) ** 2) * np.exp(-z / 120))
     occupancy = np.clip(0.5 + 15 * (1 - radius), 0, 1).astype(np.float32)
-    texture = (grey + spot * (z**2 + y**2 + (x - 30) ** 2 < 30**2)).astype(np.float32)
+    texture = np.full_like(occupancy, 0.5)
     grid = Grid(occupancy.shape, np.diag([-spacing[2], -spacing[1], spacing[0], 1.0]))
     layer = Layer(tuple(slice(0, size) for size in grid.shape), occupancy, texture)
     model = SimpleNamespace(
-        description=describe("ct"), codec=SimpleNamespace(decode=lambda groups: [layer], probabilities=False)
+        description=describe("ct"), codec=SimpleNamespace(decode=lambda groups: [layer], independent=False)
     )
     return signature_of(Case(model, Tokens({"liver": None}, grid, grid, (0, 1), "")), LIVER)
 
 
+def table(*stored):
+    return ShapeTable(np.array([one.levels for one in stored]), np.array([one.fragment for one in stored]))
+
+
 def distances(query, *stored):
-    return Table(np.array([one.levels for one in stored])).distances(query.steps)
+    return table(*stored).distances(query)
 
 
 def test_place_and_voxel_size_do_not_count():
@@ -49,10 +53,8 @@ def test_place_and_voxel_size_do_not_count():
     [
         [{"radii": (70 * f, 50 * f, 80 * f)} for f in (1.05, 1.15, 1.3)],
         [{"lean": lean} for lean in (0.2, 0, -0.3)],
-        [{"grey": grey} for grey in (0.45, 0.35, 0.2)],
-        [{"spot": spot} for spot in (-0.1, -0.2, -0.4)],
     ],
-    ids=["size", "lean", "brightness", "lesion"],
+    ids=["size", "lean"],
 )
 def test_distance_grows_with_the_difference(changes):
     found = distances(organ(), organ(), *(organ(**change) for change in changes))
@@ -63,7 +65,8 @@ def test_distance_grows_with_the_difference(changes):
 def test_whole_organs_are_as_far_apart_either_way_and_on_a_map():
     one, other = organ(), organ(radii=(60, 60, 70), lean=0.1)
     assert distances(one, other) == pytest.approx(distances(other, one), rel=1e-3)
-    rows = points(np.array([one.levels, other.levels]))
+    assert table(one, other).pairs([0, 1])[0, 1] == pytest.approx(distances(one, other)[0], rel=1e-3)
+    rows = table(one, other).points([0, 1])
     assert np.linalg.norm(rows[0] - rows[1]) == pytest.approx(distances(one, other)[0], rel=0.1)
 
 
@@ -90,3 +93,18 @@ def test_parts_that_do_not_overlap_are_not_near():
 
 def test_a_cut_at_the_side_is_marked():
     assert organ(at=(0, 0, 110)).cut_off == ("left",)
+
+
+@pytest.mark.parametrize(
+    ("place", "fragment"),
+    [
+        ({"view": (-62, 120)}, False),
+        ({"view": (-20, 120)}, True),
+        ({"view": (58, 120)}, True),
+        ({"at": (0, 0, 110)}, True),
+    ],
+)
+def test_an_organ_that_has_lost_more_than_a_tip_is_a_fragment(place, fragment):
+    signature = organ(**place)
+    assert signature.cut_off
+    assert signature.fragment == fragment

@@ -1,0 +1,29 @@
+"""What the user should know about the answer to a search."""
+
+from collections.abc import Sequence
+
+from OWTEngine.inference.case import Case
+from OWTEngine.search.aspects import TOKENS, has_plain_tokens
+from OWTEngine.search.results import Match, Standing
+
+
+def remarks(
+    query: Case, standings: Sequence[Standing], nearest: Sequence[Match], used: Sequence[str], asked: Sequence[str]
+) -> tuple[str, ...]:
+    """``used`` are the aspects that were compared, and ``asked`` those that were named."""
+    notes = [f"Nothing in the library is near this {own.title} ({own.why})." for own in standings if own.nothing_near]
+    others = [match for match in nearest if not match.same_patient]
+    if others and not any(match.near for match in others):
+        notes.append("No listed case is near. These are only the least unlike.")
+    for own in standings:
+        if own.cut_off:
+            how = "It is compared by what is in view" if own.fragment else "It counts as whole"
+            notes.append(f"The query's {own.title} is cut off ({', '.join(own.cut_off)}). {how}.")
+    if unused := [aspect for aspect in asked if aspect not in used]:
+        notes.append(f"These organs could not be compared by {' or '.join(unused)}.")
+    model = query.model.description
+    if has_plain_tokens(model) and not asked and TOKENS not in used:
+        notes.append("The library is too old for the distance between tokens, which `index LIBRARY --rebuild` adds.")
+    if any(own.lesions is not None for own in standings):
+        notes.append(f"Lesions are candidates, and a case with none found may have some. {model.lesion_notice}".strip())
+    return tuple(notes)
