@@ -108,9 +108,16 @@ class Session:
         report = OWTEngine.index(library, [path], model, self.progress)
         return asdict(report) | {"count": self.count(library)}
 
-    def search(self, library: str, organs: list[str], top: int) -> list[Reply]:
-        matches = _open_library(library).search(self._case, organs, top)
-        return [one.as_json() | {"name": one.entry.name, "thumbnail": one.parts[0].thumbnail} for one in matches]
+    def rebuild(self, library: str) -> Reply:
+        return asdict(OWTEngine.rebuild(library, progress=self.progress)) | {"count": self.count(library)}
+
+    def search(self, library: str, organs: list[str], top: int, options: Reply) -> Reply:
+        from OWTEngine.worker.searching import search
+
+        return search(_open_library(library), self._case, organs, top, options)
+
+    def note(self, library: str, number: int, note: str) -> None:
+        _open_library(library).set_notes({number: note})
 
     def match(self, library: str, number: int, organs: list[str]) -> Reply:
         """Leave the case's scan in the mailbox, or its reconstruction if the scan has gone, and get ready to blend."""

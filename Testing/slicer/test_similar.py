@@ -6,8 +6,10 @@ import SimpleITK
 import slicer
 
 import OWTEngine
+from OWTEngine.scans.visit import patient_key
 from OWTEngine.search.indexing import index
 from OWTEngine.search.library import Library
+from Testing.released.relocate import copy_stored
 from Testing.slicer.app_standin import layout_manager, read_scene, scene
 from Testing.slicer.user import cells, mark, pixels, position, shown, visible_views
 
@@ -60,12 +62,15 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     user.tick("liver", "background")
     segments = user.segment().GetDisplayNode()
 
+    user.click(section.aspects["lesions"])
     user.click(section.find)
-    expected = library.search(abdomen, "liver")
+    answer = library.answer(abdomen, "liver", by="shape,tissue")
+    expected = answer.matches
     assert [match.entry.name for match in expected] == ["near.nii.gz", "far.nii.gz"]
     for row, match in zip(cells(section.table), expected, strict=True):
         assert row[1].endswith(match.entry.name) and row[2] == f"{match.distance:.3f}"
-        assert row[3:] == [f"{match.volume_ml:.0f}\ncut off", "<i>cirrhosis</i> & more"]
+        assert row[3:] == [match.why.replace(", ", "\n"), "<i>cirrhosis</i> & more"]
+    assert section.found.query.text == f"This liver: {answer.query[0].why}."
     thumbnail = section.table.cellWidget(0, 0).grab().toImage()
     assert thumbnail.pixelColor(3, 20).red() == 0 < thumbnail.pixelColor(28, thumbnail.height() // 2).red() < 200
 
@@ -83,6 +88,11 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     assert np.allclose(centre, user.logic.measurements[0]["centre_ras"], atol=5)
     assert [segments.IsDisplayableInView(view.GetID()) for view in visible_views()] == [True, False, False]
     assert user.panel.inputs.volume.count == 1
+
+    assert section.note.text == "<i>cirrhosis</i> & more"
+    section.note.text = "Steatosis"
+    user.click(section.save_note)
+    assert cells(section.table)[1][4] == library.entry(expected[1].entry.id).note == "Steatosis"
 
     assert "MODEL-GENERATED" in mark("OWTBlend")
     areas = []
@@ -123,3 +133,43 @@ def test_with_every_organ_ticked_a_case_that_lacks_one_is_found_and_opens(user, 
     assert "lacks" in cells(section.table)[0][2] and "spleen" in section.table.item(0, 2).toolTip()
     user.click_row(section.table, 0)
     assert mark("OWTMatch") == "ANOTHER CASE (#1)"
+
+
+def test_aspects_filters_and_the_patients_own_scans(user, volume, archive, tmp_path):
+    index(tmp_path / "library", [archive / "near.nii.gz", archive / "far.nii.gz"])
+    with Library(tmp_path / "library").store.transaction(write=True) as database:
+        database.set_patient(1, patient_key("MRN1"))
+        database.set_note(1, "Earlier visit")
+    hierarchy = scene.GetSubjectHierarchyNode()
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient")
+    hierarchy.SetItemAttribute(patient, "DICOM.PatientID", "MRN1")
+    hierarchy.SetItemParent(hierarchy.GetItemByDataNode(volume), hierarchy.CreateStudyItem(patient, "Study"))
+    section = user.panel.searching
+    user.click(section.choose, tmp_path / "library")
+    user.tick("spleen")
+    assert not section.aspects["lesions"].enabled
+    user.click(section.aspects["shape"])
+    user.click(section.find)
+    assert section.status.text == "Nearest cases: spleen, by tissue."
+    assert [row[1][:2] for table in (section.table, section.found.own_table) for row in cells(table)] == ["#2", "#1"]
+    assert section.table.rowCount == 1
+
+    section.where.text = "earlier"
+    user.click(section.find)
+    assert section.status.text == "No other case passes the filters." and section.found.own_table.rowCount == 1
+    user.click(section.aspects["tissue"])
+    assert "Tick shape" in section.find.toolTip
+
+
+def test_an_old_library_says_what_it_lacks_and_is_rebuilt(user, volume, tmp_path):
+    stored = copy_stored(tmp_path / "stored")
+    Library(stored / "library").remove([2, 3, 4, 5])
+    section = user.panel.searching
+    user.click(section.choose, stored / "library")
+    user.tick("stomach")
+    assert not section.rebuild.visible
+    user.click(section.find)
+    assert "has no stomach" in section.outdated.text and not user.panel.error.text
+    user.click(section.rebuild)
+    assert section.status.text == "Rebuilt. Cases in the library: 1." and not section.rebuild.visible
+    assert Library(stored / "library").model("CT").description.lesions

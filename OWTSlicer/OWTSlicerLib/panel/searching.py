@@ -1,6 +1,5 @@
 """The library, "Find similar", the matches and the blend slider."""
 
-import base64
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +9,25 @@ import qt
 from OWTSlicerLib import settings
 from OWTSlicerLib.logic import OWTSlicerLogic
 from OWTSlicerLib.panel import controls
+from OWTSlicerLib.panel.matches import Matches
+from OWTSlicerLib.similar import ASPECTS, Question
 
 _LAST = "OWTSlicer/Library"
-_THUMBNAIL = 64
 _LISTED = 5  # failures, and notes
 _GENERATED = "This case's scan has moved or changed, so its organs are drawn from the stored tokens."
+_PURPOSES = {
+    "shape": "Compare shape and size.",
+    "tissue": "Compare attenuation, against the spleen and the blood, and texture.",
+    "lesions": "Compare the number, size, burden, contrast and pattern of lesions.",
+}
 
 
 class Searching:
     def __init__(self, logic: OWTSlicerLogic, act: controls.Act) -> None:
         self._logic = logic
+        self._act = act
         similar = logic.similar
-        self._matches: list[dict[str, Any]] | None = None
+        self._noted: object = None  # the match whose note is in the editor
         self._last = str(qt.QSettings().value(_LAST) or "")
         self._picked = ""
         self.library = qt.QLineEdit()
@@ -30,9 +36,23 @@ class Searching:
         self.choose = controls.button("Choose...", lambda: act(self._choose))
         self.add = controls.button("Add scans...", lambda: act(self._add))
         self.progress = controls.Progress(lambda: act(similar.cancel_indexing))
+        self.aspects = {aspect: self._box(aspect.capitalize(), checked=True) for aspect in ASPECTS}
+        self.where = qt.QLineEdit()
+        self.where.placeholderText = "Note contains..."
+        self.where.connect("textChanged(QString)", self._ask)
+        self.where.connect("returnPressed()", lambda: act(similar.start_search))
+        self.same_phase = self._box("Same phase")
+        self.whole = self._box("Whole only")
         self.find = controls.button("Find similar", lambda: act(similar.start_search))
         self.status = controls.label()
-        self.table = controls.table(["", "Case", "Distance", "mL", "Note"], lambda row: act(similar.open_match, row))
+        self.outdated = controls.banner("orange")
+        self.rebuild = controls.button("Rebuild the library", lambda: act(similar.start_rebuilding))
+        self.found = Matches(lambda index: act(similar.open_match, index))
+        self.table = self.found.table
+        self.note = qt.QLineEdit()
+        self.note.placeholderText = "Note on the open match"
+        self.note.connect("returnPressed()", lambda: act(similar.set_note, self.note.text))
+        self.save_note = controls.button("Save note", lambda: act(similar.set_note, self.note.text))
         self.weight = controls.slider(0, 100, lambda value: act(logic.match.set_weight, value / 100))
         self.close = controls.button("Close match", lambda: act(logic.pictures.arrange))
 
@@ -40,8 +60,13 @@ class Searching:
         self.widget.text = "Similar cases"
         layout = qt.QVBoxLayout(self.widget)
         layout.addWidget(controls.row(self.library, self.choose, self.add))
-        for widget in (self.progress.widget, self.find, self.status, self.table):
+        layout.addWidget(self.progress.widget)
+        layout.addWidget(controls.row(*self.aspects.values(), self.find))
+        layout.addWidget(controls.row(self.where, self.same_phase, self.whole))
+        for widget in (self.status, self.outdated, self.rebuild, self.found.widget):
             layout.addWidget(widget)
+        self._of_the_note = controls.row(self.note, self.save_note)
+        layout.addWidget(self._of_the_note)
         layout.addWidget(controls.row(qt.QLabel("Blend: scan"), self.weight, qt.QLabel("match"), self.close))
 
     def refresh(self, lacking: str, obstacle: str) -> None:
@@ -55,7 +80,9 @@ class Searching:
         unchosen = "" if library else "Choose a library first."
         controls.offer(self.choose, lacking or indexing, "Open a library, or start one in an empty folder.")
         controls.offer(self.add, lacking or unchosen or indexing, "Add a folder of NIfTI, NRRD or DICOM scans.")
-        obstacle = obstacle or unchosen or ("" if logic.current.organs else "Tick at least one organ.")
+        obstacle = obstacle or unchosen or ("" if similar.organs else "Tick at least one organ.")
+        self._show_question()
+        obstacle = obstacle or ("" if similar.aspects else "Tick shape, tissue or lesions.")
         controls.offer(self.find, obstacle, "List the cases whose ticked organs look most like this scan's.")
         self.progress.show(similar.indexing.doing, *similar.indexing.worker.progress)
         status = _GENERATED if logic.match.generated else similar.status
@@ -63,8 +90,14 @@ class Searching:
             self.status, "\n".join([status, *_first(list(similar.failures.values())), *_first(similar.notes)]).strip()
         )
         self.status.toolTip = "".join(controls.tooltip(path) for path in list(similar.failures)[:50])
-        if similar.matches != self._matches:
-            self._list(similar.matches)
+        controls.say(self.outdated, similar.outdated)
+        self.rebuild.setVisible(bool(similar.outdated))
+        controls.offer(self.rebuild, lacking or indexing, "Encode every case again with today's model. Notes are kept.")
+        self.found.show(similar.matches, similar.query, similar.remarks)
+        self._of_the_note.setVisible(bool(logic.match.opened))
+        if logic.match.opened is not self._noted:
+            self._noted = logic.match.opened
+            self.note.text = logic.match.opened["note"] if logic.match.opened else ""
         closed = "" if logic.match.opened else "Click a match first."
         controls.move(self.weight, round(100 * logic.match.weight))
         controls.offer(self.weight, closed, "Mix this scan's organ with the match's.")
@@ -81,18 +114,26 @@ class Searching:
             settings.change(library=self._last)
         return chosen or self._last
 
-    def _list(self, matches: list[dict[str, Any]]) -> None:
-        self._matches = matches
-        controls.set_rows(self.table, [_cells(match) for match in matches])
-        for number, match in enumerate(matches):
-            png = base64.b64encode(match["thumbnail"]).decode()
-            picture = qt.QLabel(f'<img src="data:image/png;base64,{png}" width="{_THUMBNAIL}" height="{_THUMBNAIL}">')
-            picture.setAttribute(qt.Qt.WA_TransparentForMouseEvents)
-            self.table.setCellWidget(number, 0, picture)
-            self.table.item(number, 0).setToolTip("Model-generated. Click to open the case beside the scan.")
-            if lacks := ", ".join(match["lacks"]).replace("_", " "):
-                self.table.item(number, 2).setToolTip(controls.tooltip(f"Not found in this case: {lacks}."))
-        controls.fit(self.table)
+    def _box(self, text: str, checked: bool = False) -> Any:
+        box = qt.QCheckBox(text)
+        box.checked = checked
+        box.connect("clicked()", lambda: self._act(self._ask))
+        return box
+
+    def _ask(self) -> None:
+        by = [aspect for aspect, box in self.aspects.items() if box.checked]
+        self._logic.similar.question = Question(by, self.where.text, self.same_phase.checked, self.whole.checked)
+
+    def _show_question(self) -> None:
+        similar = self._logic.similar
+        for aspect, box in self.aspects.items():
+            box.checked = aspect in similar.question.by
+            lacking = "" if aspect in similar.possible_aspects else "The model seeks no lesions in the ticked organs."
+            controls.offer(box, lacking, _PURPOSES[aspect])
+        model = self._logic.current.model
+        no_phase = "The contrast phase is told only for CT." if model and model.modality != "CT" else ""
+        controls.offer(self.same_phase, no_phase, "List only cases in this scan's contrast phase.")
+        controls.offer(self.whole, "", "List only cases whose organs are in view, or have lost no more than a tip.")
 
     def _choose(self) -> None:
         title = "A library, or an empty folder for a new one"
@@ -107,11 +148,3 @@ class Searching:
 
 def _first(sentences: list[str]) -> list[str]:
     return sentences if len(sentences) <= _LISTED else [*sentences[:_LISTED], f"And {len(sentences) - _LISTED} more."]
-
-
-def _cells(match: dict[str, Any]) -> list[str]:
-    name = match["name"].encode(errors="replace").decode()
-    case = f"#{match['id']}{' (moved)' * match['missing']}\n{name}"
-    volume = f"{match['volume_ml']:.0f}" + "\ncut off" * match["cut_off"]
-    lacks = f"\nlacks {len(match['lacks'])}" if match["lacks"] else ""
-    return ["", case, f"{match['distance']:.3f}{lacks}", volume, match["note"]]
