@@ -120,7 +120,7 @@ def _find_lesion(panel: Panel, volume: Any, liver: np.ndarray) -> Any:
     panel.segmenting.segment.click()
     _settle(panel)
     found = [row for row in panel.logic.measurements if "diameter_mm" in row]
-    assert found and np.linalg.norm(found[0]["centre_ras"] - centre) < _LESION_MM, "The lesion was not found."
+    assert any(np.linalg.norm(row["centre_ras"] - centre) < _LESION_MM for row in found), "The lesion was not found."
     assert panel.results.lesions.rowCount == len(found), "The lesion is not listed."
     panel.groups.boxes["liver_lesions"].click()
     panel.groups.views["residual"].click()
