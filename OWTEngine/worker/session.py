@@ -116,6 +116,12 @@ class Session:
 
         return search(_open_library(library), self._case, organs, top, options)
 
+    def keep(self, library: str, path: Path | None, patient: str | None) -> int:
+        """Add the corrected case to the library, and return its number."""
+        from OWTEngine.search.indexing import add_case
+
+        return add_case(library, self._case, path, patient)
+
     def note(self, library: str, number: int, note: str) -> None:
         _open_library(library).set_notes({number: note})
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from OWTSlicerLib import nodes, packages, settings, views
+from OWTSlicerLib import nodes, packages, segments, settings, views
 from OWTSlicerLib.panel.main import Panel
 from OWTSlicerLib.volumes import InputVolume
 
@@ -120,7 +120,11 @@ def _find_lesion(panel: Panel, volume: Any, liver: np.ndarray) -> Any:
     panel.segmenting.segment.click()
     _settle(panel)
     found = [row for row in panel.logic.measurements if "diameter_mm" in row]
-    assert any(np.linalg.norm(row["centre_ras"] - centre) < _LESION_MM for row in found), "The lesion was not found."
+    node = panel.logic.masks.segmentation
+    drawn = [
+        slicer.util.arrayFromSegmentBinaryLabelmap(node, one, copy) for one in segments.each(node) if one != "liver"
+    ]
+    assert any(inside[lesion].mean() > 0.5 for inside in drawn), "The lesion was not found."
     assert panel.results.lesions.rowCount == len(found), "The lesion is not listed."
     panel.groups.boxes["liver_lesions"].click()
     panel.groups.views["residual"].click()

@@ -14,6 +14,7 @@ from OWTSlicerLib.client import Steps
 from OWTSlicerLib.current import CurrentScan
 from OWTSlicerLib.jobs import Jobs
 from OWTSlicerLib.match import Found, OpenMatch
+from OWTSlicerLib.volumes import file_of
 
 ASPECTS = ("shape", "tissue", "lesions")
 
@@ -57,6 +58,11 @@ class Similar:
         library = _chosen_library()
         model = settings.load().model if _is_new(library) else ""
         self.indexing.add("index", self._index(library, str(Path(path).resolve()), model or None))
+
+    def start_keeping(self) -> None:
+        """Add the current scan with its corrections, in place of any earlier copy."""
+        self._current.require_model()
+        self._current.jobs.add("keep", self._keep(_chosen_library()))
 
     def start_rebuilding(self) -> None:
         """Move the library to today's bundled models."""
@@ -152,6 +158,14 @@ class Similar:
             f"{report['added']} added, {report['unchanged'] + report['duplicates']} already there, "
             f"{len(self.failures)} unreadable. Cases in the library: {report['count']}."
         )
+
+    def _keep(self, library: str) -> Steps[None]:
+        jobs = self._current.jobs
+        volume = yield from self._current.encoded()
+        jobs.doing = "Adding to the library"
+        file = file_of(volume.node)
+        number = yield from jobs.worker.call("keep", library=library, path=file, patient=_patient_of(volume.node))
+        self.status = f"This scan is case #{number} of the library, with your corrections."
 
     def _rebuild(self, library: str) -> Steps[None]:
         self.indexing.doing = "Rebuilding"

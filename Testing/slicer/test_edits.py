@@ -9,6 +9,7 @@ import slicer
 
 import OWTEngine
 from OWTEngine.evaluation.metrics import dice
+from OWTEngine.search.library import Library
 from Testing.scans.dicom_writer import write_series
 from Testing.slicer.app_standin import read_scene, scene
 from Testing.slicer.user import User, as_scan, cells, names, picture_on, put_under, shown
@@ -140,8 +141,14 @@ def test_matches_follow_an_edit_and_the_library_takes_the_corrected_case(user, v
     user.segment()
     user.click(section.find)
     near = user.logic.similar.matches[0]["distance"]
-    cut_liver(user)
+    liver = cut_liver(user)
     assert user.logic.similar.matches[0]["distance"] > 2 * near
+
+    user.click(section.keep)
+    assert "#2" in section.status.text
+    stored = Library(tmp_path / "library").open(2)
+    assert dice(OWTEngine.segment(stored, "liver").mask.voxels > 0, liver) > 0.95
+    assert np.array_equal(stored.scan.voxels, as_scan(volume).voxels)
 
 
 def test_a_nifti_mask_opens_under_its_organs_names(user, volume, abdomen, tmp_path):

@@ -35,6 +35,7 @@ class Searching:
         self.library.placeholderText = "No library"
         self.choose = controls.button("Choose...", lambda: act(self._choose))
         self.add = controls.button("Add scans...", lambda: act(self._add))
+        self.keep = controls.button("Add to library", lambda: act(similar.start_keeping))
         self.progress = controls.Progress(lambda: act(similar.cancel_indexing))
         self.aspects = {aspect: self._box(aspect.capitalize(), checked=True) for aspect in ASPECTS}
         self.where = qt.QLineEdit()
@@ -59,7 +60,8 @@ class Searching:
         self.widget = ctk.ctkCollapsibleButton()
         self.widget.text = "Similar cases"
         layout = qt.QVBoxLayout(self.widget)
-        layout.addWidget(controls.row(self.library, self.choose, self.add))
+        layout.addWidget(controls.row(self.library, self.choose))
+        layout.addWidget(controls.row(self.keep, self.add))
         layout.addWidget(self.progress.widget)
         layout.addWidget(controls.row(*self.aspects.values(), self.find))
         layout.addWidget(controls.row(self.where, self.same_phase, self.whole))
@@ -80,6 +82,7 @@ class Searching:
         unchosen = "" if library else "Choose a library first."
         controls.offer(self.choose, lacking or indexing, "Open a library, or start one in an empty folder.")
         controls.offer(self.add, lacking or unchosen or indexing, "Add a folder of NIfTI, NRRD or DICOM scans.")
+        controls.offer(self.keep, obstacle or unchosen or indexing, "Store this scan's tokens, with your corrections.")
         obstacle = obstacle or unchosen or ("" if similar.organs else "Tick at least one organ.")
         self._show_question()
         obstacle = obstacle or ("" if similar.aspects else "Tick shape, tissue or lesions.")
