@@ -1,7 +1,7 @@
 """The organ table: all that is known of an organ from its name. Light enough for the panel's own process."""
 
 import colorsys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 BACKGROUND = "background"
 type Code = tuple[str, str]  # SNOMED CT value and meaning
@@ -70,14 +70,23 @@ class Organ:
 
     name: str  # as typed on the command line: "left_kidney"
     label: int  # its value in a mask; 0 is the background
+    within: tuple[str, ...] = field(default=(), compare=False)  # for a model's lesion group, the names of its organs
 
     @property
     def facts(self) -> Facts:
         """Its row of the table. A model may also hold both sides of a pair as one group."""
+        if self.within and self.name not in TABLE:
+            whole = next((pair for pair, sides in PAIRS.items() if set(sides) == set(self.within)), self.within[0])
+            return replace(TABLE["liver_lesions"], label=None, colour=None, family=OTHER, part_of=whole)
         if self.name in PAIRS:
             side = TABLE[PAIRS[self.name][0]]
             return Facts(colour=side.colour, code=side.code, family=side.family, single=False)
         return TABLE.get(SPELLINGS.get(self.name, self.name), Facts(category=_TISSUE, single=False))
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """For lesions, the names of the organs that they can be part of."""
+        return self.within or tuple(filter(None, [self.facts.part_of]))
 
     @property
     def title(self) -> str:

@@ -111,7 +111,8 @@ def describe(model: str | Path) -> Description:
         if version == 1:
             entries["field_mm"] = {name: _FIELDS_OF_VERSION_1.get(name, 280) for name in entries["organs"]}
         names = [BACKGROUND, *entries.pop("organs"), *entries.get("nested", ())]
-        groups = tuple(Organ(name, label) for label, name in enumerate(names))
+        nested = entries.get("nested", {})
+        groups = tuple(Organ(name, label, tuple(nested.get(name, ()))) for label, name in enumerate(names))
         return Description(folder=folder, hash=content, groups=groups, **entries)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(folder / "model.json") from error

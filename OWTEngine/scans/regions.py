@@ -30,10 +30,36 @@ def regions_of(labels: np.ndarray, organs: Sequence[Organ]) -> dict[Organ, Regio
 
 def with_parts(regions: dict[Organ, Region], organs: Sequence[Organ]) -> dict[Organ, Region]:
     """The same, with each organ's lesions added to it. In the order of ``organs``."""
-    members = {
-        organ: [regions[one] for one in regions if one == organ or one.facts.part_of == organ.name] for organ in organs
-    }
+    members = {organ: [regions[organ]] if organ in regions else [] for organ in organs}
+    for part, region in regions.items():
+        hosts = [organ for organ in organs if organ.name in part.hosts]
+        if len(part.hosts) > 1:
+            for piece in _pieces(region):
+                contacts = {host: _contact(piece, regions[host]) for host in hosts if host in regions}
+                if any(contacts.values()):
+                    members[max(contacts, key=contacts.__getitem__)].append(piece)
+        elif hosts:
+            members[hosts[0]].append(region)
     return {organ: union(own) for organ, own in members.items() if own}
+
+
+def _pieces(region: Region) -> list[Region]:
+    box, inside = region
+    numbers = cc3d.connected_components(np.ascontiguousarray(inside), connectivity=26, binary_image=True)
+    pieces = []
+    for number, tight in enumerate(cc3d.statistics(numbers)["bounding_boxes"][1:], 1):
+        moved = tuple(slice(a.start + int(b.start), a.start + int(b.stop)) for a, b in zip(box, tight, strict=True))
+        pieces.append((moved, numbers[tight] == number))
+    return pieces
+
+
+def _contact(piece: Region, host: Region) -> int:
+    """How many of a host's voxels lie in a piece or beside it. It tells which kidney a tumour is in."""
+    steps = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+    shift = [ours.start - theirs.start for ours, theirs in zip(piece[0], host[0], strict=True)]
+    points = np.argwhere(piece[1]) + shift
+    near = (points + step for step in steps)
+    return sum(int(host[1][tuple(one[((one >= 0) & (one < host[1].shape)).all(1)].T)].sum()) for one in near)
 
 
 def union(regions: Sequence[Region]) -> Region:

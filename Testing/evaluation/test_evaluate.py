@@ -237,6 +237,20 @@ def test_the_bundled_model_is_scored_on_the_masks_that_segment_writes(chest, che
     assert model["organs"]["liver"]["quality"] == pytest.approx(result.measurements[0].quality, abs=0.002)
 
 
+def test_labelled_lesions_count_as_liver_and_are_scored_beside_it(chest, chest_case, tmp_path, monkeypatch):
+    liver = OWTEngine.segment(chest_case, "liver").mask
+    labels = liver.voxels.copy()
+    labels[9:11][labels[9:11] > 0] = 14
+    outlined = OWTEngine.open_case(chest, labels=OWTEngine.Scan(labels, chest.affine))
+    monkeypatch.setattr(outputs, "open_case", lambda scan, model: outlined)
+    save(chest, tmp_path / "data" / "chest_image.nii")
+    save(liver, tmp_path / "data" / "chest_label.nii", labels)
+    (model,) = score("ct", tmp_path / "data")["models"]
+    whole, lesions = model["organs"]["liver"], model["organs"]["liver_lesions"]
+    assert whole["dice"] > 0.97 and abs(whole["volume_bias"]) < 0.02
+    assert lesions["dice"] > 0.9 and model["mean"]["dice"] == whole["dice"]
+
+
 def test_a_model_of_all_organs_is_scored_on_the_few_that_data_without_names_labels(make, data, monkeypatch):
     names = [organ.name for organ in ORGANS if not organ.facts.part_of]
     nowhere = dict.fromkeys((name.split("_")[-1] for name in names[4:]), (0, 0))

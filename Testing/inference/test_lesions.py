@@ -6,6 +6,7 @@ from dataclasses import replace
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 from scipy import ndimage
 
 from OWTEngine import InputError, Scan, load_tokens, open_case, read_scan, reconstruct, save_tokens, segment
@@ -19,8 +20,10 @@ from OWTEngine.inference.lesions import axial_diameter_mm, lesions_of
 from OWTEngine.inference.model import Model
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.separating import Separation
+from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid
+from OWTEngine.scans.write import write_mask
 from Testing.datasets.data_sets import save
 
 LIVER, LESION, FLOOR = 1, 14, -125
@@ -193,6 +196,22 @@ def test_a_group_with_two_hosts_is_drawn_only_in_those_that_are_kept(case, scan,
     assert (reconstruct(both, "spleen").voxels[balls > 0] == FLOOR).all()
     assert np.median(reconstruct(both, "spleen,liver_lesions").voxels[balls == 1]) == pytest.approx(DARK_HU, abs=3)
     assert rms(reconstruct(both, "liver"), scan, balls > 0) < 3
+
+
+def test_a_layered_file_has_each_tumour_in_its_own_kidney(tmp_path):
+    right, left = Organ("right_kidney", 1), Organ("left_kidney", 2)
+    tumours = Organ("kidney_tumour", 3, (right.name, left.name))
+    kidneys = np.zeros((6, 10, 20), np.uint8)
+    kidneys[1:5, 1:9, 1:9] = right.label
+    kidneys[1:5, 1:9, 11:19] = left.label
+    flat = kidneys.copy()
+    flat[2:4, 1:4, [*range(1, 4), *range(14, 17)]] = tumours.label
+    for organs in ([right, left, tumours], [left, tumours]):
+        mask = Scan(flat * np.isin(flat, [organ.label for organ in organs]), np.eye(4))
+        write_mask(mask, tmp_path / "mask.seg.nrrd", organs)
+        whole, parts = np.moveaxis(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(tmp_path / "mask.seg.nrrd")), 3, 0)
+        np.testing.assert_array_equal(whole, kidneys * np.isin(kidneys, [organ.label for organ in organs]))
+        np.testing.assert_array_equal(parts > 0, flat == tumours.label)
 
 
 def test_a_users_lesions_replace_the_networks(case, scan, clean, liver, balls):
