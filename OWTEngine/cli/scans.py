@@ -69,6 +69,7 @@ def segment(arguments: Namespace) -> int:
     """Write organ masks and print each organ's volume."""
     from OWTEngine.inference import api
     from OWTEngine.inference.probabilities import check_probabilities_path, save_probabilities
+    from OWTEngine.scans.colour_table import write_beside
     from OWTEngine.scans.formats import extension
     from OWTEngine.scans.write import EXTENSIONS, check_output, format_notes
     from OWTEngine.studies.tables import TABLES, made_by, write_measurements
@@ -103,6 +104,7 @@ def segment(arguments: Namespace) -> int:
             check_probabilities_path(arguments.probabilities, result.mask.sources)
             both.enter_context(replacing([arguments.probabilities], arguments.overwrite))
         write_output(arguments, write_table if as_table else result.save, result.mask.sources)
+        write_beside(output, result.organs)
         if arguments.probabilities:
             save_probabilities(case, arguments.probabilities, arguments.organs)
     if arguments.json:

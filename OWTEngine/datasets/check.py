@@ -17,7 +17,6 @@ from OWTEngine.datasets.names import Numbering, lesions, match
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic, digest
 from OWTEngine.scans.modality import guess_modality
-from OWTEngine.scans.read import read_scan
 
 VERSION = 1
 _THREADS = 4  # each holds a whole scan
@@ -184,7 +183,7 @@ def _read_contents(case: LabelledScan, wanted: list[int], expected: str | None) 
         modality = "RGB"
         identity = voxels.tobytes()
     else:
-        scan = read_scan(case.image)
+        scan = case.read_scan()
         labels = read_labels(case, scan)
         modality = guess_modality(scan, expected)
         identity = _profiles(scan.voxels)

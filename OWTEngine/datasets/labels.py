@@ -37,6 +37,10 @@ def read_labels(case: LabelledScan, scan: Scan) -> Labels:
     organs = case.organs or {}
     regions: dict[str, list[Region]] = {}
 
+    if case.mask_reader:
+        segments = {organ.name: [region] for organ, region in case.mask_reader(scan).segments.items()}
+        regions = {name: segments.get(name, []) for name in organs}
+
     def union(values: Sequence[int]) -> np.ndarray:
         wanted = [name for name, own in organs.items() if own[0] in values]
         if unread := [name for name in (wanted if case.label.is_dir() else organs) if name not in regions]:

@@ -2,17 +2,20 @@
 
 import csv
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from OWTEngine.datasets.dataset_json import read_dataset_json
 from OWTEngine.datasets.mask_files import PICTURES, SEGMENTS, entries, is_label_map, mask_files, names_in
+from OWTEngine.datasets.masks import Mask
 from OWTEngine.datasets.names import Key, Numbering, key, spare_copies, tidy
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.formats import extension, open_volume
 from OWTEngine.scans.identity import file_stamp
+from OWTEngine.scans.read import read_scan
+from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.stored import reading
 
 _DICOM_LABEL = r"(?i)_label(\.seg|\.rtstruct)?\.dcm$"
@@ -29,6 +32,9 @@ class LabelledScan:
     organs: Numbering | None = None  # the names in its files, with label values; None where there are numbers alone
     data_set: Path | None = None
     for_training: bool = False  # the data set's own split says so
+    # For a case of a batch, which knows how its files are read.
+    scan_reader: Callable[[], Scan] | None = field(default=None, repr=False, compare=False)
+    mask_reader: Callable[[Scan], Mask] | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_picture(self) -> bool:
@@ -36,7 +42,10 @@ class LabelledScan:
 
     @property
     def is_label_map(self) -> bool:
-        return is_label_map(self.label)
+        return not self.mask_reader and is_label_map(self.label)
+
+    def read_scan(self) -> Scan:
+        return self.scan_reader() if self.scan_reader else read_scan(self.image)
 
     def stamp(self) -> str:
         """Text that changes when one of its files does."""

@@ -17,6 +17,7 @@ from OWTEngine.inference.case import ModelLike
 from OWTEngine.inference.folder import bundled_names, describe, digest
 from OWTEngine.inference.measure import with_details
 from OWTEngine.inference.model import load_model
+from OWTEngine.scans.colour_table import write_beside
 from OWTEngine.scans.find import Source, find_scans
 from OWTEngine.scans.identity import conceal, content_digest, file_stamp, stamp
 from OWTEngine.scans.prefetch import listing_failure, prefetch
@@ -160,6 +161,9 @@ class _Run:
         self.batch.notes += warnings_of(rows) + unmeasured
         self.batch.notes += write_tables(self._folder, list(records.values()), self._overwrite)
         self._store_failures(records.values())
+        if own:  # one colour table serves all the masks
+            organs = {organ.label: organ for record in own.values() for organ in record.model_organs}
+            write_beside(self._folder / f"organs{self._settings.extension}", [organs[n] for n in sorted(organs)])
 
     def _store_failures(self, records: Iterable[Record]) -> None:
         """For the review. A path may name the patient, so the scan's name in the batch stands for it."""

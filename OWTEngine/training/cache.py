@@ -16,7 +16,6 @@ from OWTEngine.datasets.names import match, match_lesions
 from OWTEngine.files import atomic
 from OWTEngine.scans.body import prepare
 from OWTEngine.scans.modality import guess_modality
-from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.training.preset import Preset
@@ -32,13 +31,14 @@ class Prepared:
     known: np.ndarray  # for each class, whether this case's data set labels it
     boxes: np.ndarray  # (classes, 2, 3): each class's first and last voxel; -1 where it is absent
     lesions: tuple[int, ...] = ()  # the groups of ``Preset.nested`` that this case's data set labels
+    variant: str = ""  # of the classes, where a starting model's masks fill them in
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """The float16 image from 0 to 1, and the uint8 index into ``Preset.classes``.
 
         Both are (D, H, W), but for a colour picture, which is (3, 1, H, W).
         """
-        return np.load(f"{self.stem}-image.npy", "c"), np.load(f"{self.stem}-classes.npy", "c")
+        return np.load(f"{self.stem}-image.npy", "c"), np.load(f"{self.stem}-classes{self.variant}.npy", "c")
 
     def lesion_map(self) -> np.ndarray:
         """1 + the index into ``Preset.nested`` at each voxel of a labelled lesion. Its class is its organ's."""
@@ -91,10 +91,7 @@ def _store(case: LabelledScan, preset: Preset, folder: Path) -> Path:
         arrays["lesions"] = lesions
         facts["lesions"] = [n for n, group in enumerate(lesion_values) if group]
         facts["drawn"] = (np.unique(lesions[lesions > 0]) - 1).tolist()
-    boxes = np.full((len(values) + 1, 2, 3), -1)
-    for index in range(1, len(boxes)):
-        if box := bounding_box(classes == index):
-            boxes[index] = [side.start for side in box], [side.stop - 1 for side in box]
+    boxes = boxes_of(classes, len(values) + 1)
     for name, array in arrays.items():
         with atomic(Path(f"{stem}-{name}.npy")) as scratch:
             np.save(scratch, array)
@@ -103,19 +100,28 @@ def _store(case: LabelledScan, preset: Preset, folder: Path) -> Path:
     return stem
 
 
+def boxes_of(classes: np.ndarray, count: int) -> np.ndarray:
+    """As ``Prepared.boxes`` holds them."""
+    boxes = np.full((count, 2, 3), -1)
+    for index in range(1, count):
+        if box := bounding_box(classes == index):
+            boxes[index] = [side.start for side in box], [side.stop - 1 for side in box]
+    return boxes
+
+
 def _volume(
     case: LabelledScan, preset: Preset, values: list[list[int]], lesion_values: list[list[int]]
 ) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-    scan = read_scan(case.image)
+    scan = case.read_scan()
     labels = read_labels(case, scan)
     modality = guess_modality(scan, preset.modality) if preset.augmentation.from_ct else preset.modality
     image, _ = prepare(
         scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
     )
-    return modality, image.voxels, _laid_on(image.grid, labels, values), _laid_on(image.grid, labels, lesion_values)
+    return modality, image.voxels, laid_on(image.grid, labels, values), laid_on(image.grid, labels, lesion_values)
 
 
-def _laid_on(grid: Grid, labels: Labels, values: list[list[int]]) -> np.ndarray:
+def laid_on(grid: Grid, labels: Labels, values: list[list[int]]) -> np.ndarray:
     """For each voxel of the grid, 1 + the index of the group of label values that fills most of it; or 0."""
     classes = np.zeros(grid.shape, np.uint8)
     best = np.full(grid.shape, 0.5, np.float32)

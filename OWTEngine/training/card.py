@@ -37,6 +37,7 @@ def write_card(
         "## Data",
         f"It was trained on {counts} cases. Held out: {len(split.held_out) or 'none'}.",
         preset.start and f"It was fine-tuned from the model {describe(preset.start).name}, whose terms carry over.",
+        preset.start and split.kept(preset) and f"Kept from it, and not taught here: {', '.join(split.kept(preset))}.",
         card.data or "The source and terms of the data were not stated.",
         "## Training",
         f"    {command}{' --validation HELD_OUT' * validation_folder}",

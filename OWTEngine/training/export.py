@@ -9,13 +9,14 @@ import tomlkit
 import torch
 
 from OWTEngine.files import atomic
-from OWTEngine.inference.folder import PRESET, VERSION, write_description
+from OWTEngine.inference.folder import PRESET, VERSION, describe, write_description
 from OWTEngine.organs import ORGANS
-from OWTEngine.training.atlas import body_size, make_atlas
+from OWTEngine.training.atlas import body_size, joined_atlas, make_atlas
 from OWTEngine.training.calibration import calibrate
 from OWTEngine.training.checkpoint import write_tensors
 from OWTEngine.training.data import Split, make_sampler
 from OWTEngine.training.fine_tune import WEIGHTS
+from OWTEngine.training.keeping import keeps
 from OWTEngine.training.methods import Method
 from OWTEngine.training.preset import Preset
 
@@ -47,10 +48,20 @@ def export_model(method: Method, preset: Preset, card: str, folder: Path, split:
         if preset.compact:
             description["options"]["atlas"] = make_atlas(split.training, preset)
             description["options"]["body_mm"] = body_size(split.training, preset)
+            inherited = _inherit(description["options"], preset, split) if keeps(preset) else {}
             write_description(scratch, description)
-            description["calibration"] = preset.card.calibration or calibrate(scratch, split.held_out, preset)
+            measured = preset.card.calibration or calibrate(scratch, split.held_out, preset)
+            description["calibration"] = inherited | measured
         write_description(scratch, description)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _inherit(options: dict[str, Any], preset: Preset, split: Split) -> dict[str, float]:
+    """The starting model saw more bodies: take its atlas into ``options``. Returns its kept organs' calibration."""
+    start = describe(preset.start)
+    options["atlas"] = joined_atlas(start.options.get("atlas", {}), options["atlas"])
+    options["body_mm"] = start.options.get("body_mm", options["body_mm"])
+    return {name: start.calibration[name] for name in split.kept(preset) if name in start.calibration}
 
 
 def _least_ml(preset: Preset) -> dict[str, float]:

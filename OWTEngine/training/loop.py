@@ -56,7 +56,7 @@ class Loop:
         self.steps = self.schedule.steps or math.ceil(self.schedule.epochs * inputs / self.schedule.batch)
         self.bf16 = self.schedule.bf16 and has_bf16(self.device)
         share_norms(method.network)
-        self.optimizers = make_optimizers(method.to(self.device).network, self.schedule)
+        self.optimizers = make_optimizers(method.to(self.device).network, self.schedule, len(split.training))
         self.norms = [m for m in method.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm)]
         self.position = Position()
         if (run / CHECKPOINT).exists():
@@ -103,7 +103,7 @@ class Loop:
             nn.utils.clip_grads_with_norm_(parameters, schedule.clip, length)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = learning_rate(schedule, progress)
+                group["lr"] = learning_rate(schedule, progress) * group.get("factor", 1)
             optimizer.step()
             optimizer.zero_grad()
         self.position.step += 1

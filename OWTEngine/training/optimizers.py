@@ -7,18 +7,25 @@ import torch
 from OWTEngine.training.preset import Schedule
 
 
-def make_optimizers(network: torch.nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """AdamW, without decay on biases and norms. With ``optimizer = "muon"``, Muon takes the convolution kernels."""
+def make_optimizers(network: torch.nn.Module, schedule: Schedule, cases: int = 1) -> list[torch.optim.Optimizer]:
+    """AdamW, without decay on biases and norms. With ``optimizer = "muon"``, Muon takes the convolution kernels.
+
+    Each group's "factor" scales its learning rate. It is below 1 for the encoders, if there are few training ``cases``.
+    """
     rate, decay = peak_rate(schedule), schedule.weight_decay
+    slow = min(cases / max(schedule.full_rate_cases, 1), 1)
     taught = {name: value for name, value in network.named_parameters() if value.requires_grad}
     kernels = [taught.pop(name) for name in list(taught) if schedule.optimizer == "muon" and name.endswith(".kernel")]
+    slowed = [taught.pop(name) for name in list(taught) if slow < 1 and "encoder" in name.split(".")]
     groups = [
         {"params": [value for value in taught.values() if value.ndim > 1], "weight_decay": decay},
         {"params": [value for value in taught.values() if value.ndim <= 1], "weight_decay": 0.0},
+        {"params": slowed, "weight_decay": 0.0, "factor": slow},
     ]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, rate, betas=(0.9, 0.95), fused=True)]
     if kernels:
-        optimizers.append(torch.optim.Muon(kernels, rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
+        group = {"params": kernels, "factor": slow}
+        optimizers.append(torch.optim.Muon([group], rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
     return optimizers
 
 

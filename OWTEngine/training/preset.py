@@ -64,6 +64,7 @@ class Schedule:
     learning_rate: Amount = 0.0
     base_learning_rate: Amount = 0.0  # in its place: the rate for a batch of 256
     rate_factor: Factor = 1.0
+    full_rate_cases: Count = 0  # with fewer training cases, the encoder learns more slowly in proportion
     optimizer: Literal["adamw", "muon"] = "adamw"
     weight_decay: Amount = 0.05
     warm_up: Annotated[float, Field(ge=0, lt=1)] = 0.03  # part of the run
@@ -97,6 +98,7 @@ class Loss:
     lpips: Amount = 0.0  # its weight beside L2
     lpips_folder: str = ""
     attention: Amount = 0.0  # the weight of a cross-entropy that leads each group's attention to its organ
+    keep: bool = False  # in fine-tuning, the starting model's organs that the data does not teach
     favour: dict[str, Factor] = field(default_factory=dict)  # the model multiplies these organs' odds by so much
 
 

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from OWTEngine.training.checkpoint import check_origin, inherited_preset, settin
 from OWTEngine.training.data import prepare_split
 from OWTEngine.training.export import export_model
 from OWTEngine.training.fine_tune import start_from_model
+from OWTEngine.training.keeping import keeps, starting_classes
+from OWTEngine.training.keeping_loss import Keeping
 from OWTEngine.training.loop import CHECKPOINT, Loop, own_places
 from OWTEngine.training.methods import METHODS, Method
 from OWTEngine.training.preset import Preset, load_preset
@@ -69,6 +72,7 @@ def train(
         if inherited:
             tell("The run began with an earlier release, and keeps the settings that it began with.")
         if scores := loop.finish():
+            preset = replace(preset, name=run.resolve().name) if preset.start else preset
             card = write_card(preset, split, scores if held_out else None, loop.position, len(data), bool(validation))
             export_model(method.cpu().eval(), preset, card, folder, split)
         state.wait_for_everyone()  # gloo can abort a process as it exits, and a launcher then ends the others
@@ -78,9 +82,11 @@ def train(
 def _make_method(preset: Preset, fresh: bool) -> Method:
     """The seed gives every process the same weights."""
     torch.manual_seed(preset.schedule.seed)
-    method = METHODS[preset.method](preset)
-    if fresh and preset.start:
+    method = Keeping(preset) if preset.compact and keeps(preset) else METHODS[preset.method](preset)
+    if preset.start and (fresh or isinstance(method, Keeping)):
         start_from_model(method, preset)
+    if isinstance(method, Keeping):
+        method.hold(starting_classes(preset))
     return method
 
 

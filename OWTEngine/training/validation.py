@@ -50,7 +50,7 @@ def validate(
         drawing, truth = method.draw(part), middle(part.classes)
         for n, organ in enumerate(organs) if drawing.labels is not None else ():
             known = part.known[:, organ.label, None, None]
-            labelled, drawn = truth == organ.label, known & (drawing.labels == organ.label)
+            labelled, drawn = known & (truth == organ.label), known & (drawing.labels == organ.label)
             counts[n] += torch.stack([(labelled & drawn).sum(), labelled.sum(), drawn.sum()])
         variety = [len(labels.unique()) for labels in truth]
         rows.append((max(variety), _row(middle(part.image), truth, drawing, int(np.argmax(variety)), organs)))

@@ -20,10 +20,12 @@ from OWTEngine.datasets.labels import read_labels
 from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.datasets.masks import read_mask
 from OWTEngine.organs import ORGANS, Organ
+from OWTEngine.scans.colour_table import write_beside
 from OWTEngine.scans.contours import fill, trace
 from OWTEngine.scans.write import write_mask
 from Testing.scans.dicom_writer import write_series
 from Testing.scans.samples import POSES, SHARED, needs_shared, noise, save
+from Testing.scans.test_write import read_with_slicer
 
 LIVER, _, LEFT_KIDNEY, SPLEEN, PANCREAS = ORGANS[:5]
 LESIONS = ORGANS[13]
@@ -164,6 +166,15 @@ def test_a_seg_nrrd_has_lesions_in_a_layer_of_their_own(tmp_path):
     np.testing.assert_array_equal(layers[..., 0], np.where(drawn() == 14, 1, drawn()))
     np.testing.assert_array_equal(layers[..., 1] == 14, drawn() == 14)
     assert b"kinds: list domain domain domain" in path.read_bytes()  # as Slicer writes and expects it
+
+
+def test_slicer_opens_both_layers_and_a_nifti_under_organ_names(tmp_path):
+    paths = [saved(noise(shape=SHAPE), tmp_path / name) for name in ("a.seg.nrrd", "a.nii.gz")]
+    write_beside(paths[1], CHOSEN)
+    layered, named = read_with_slicer(paths)
+    assert layered["names"].tolist() == ["liver", "left kidney", "spleen", "liver lesions"]
+    assert (layered["voxels"] == 1).sum() == np.isin(drawn(), (1, 14)).sum()
+    assert named["names"].tolist() == ["liver", "left kidney", "liver lesions"]
 
 
 def test_values_are_named_by_the_header_the_data_set_the_file_name_or_the_table(tmp_path):

@@ -34,6 +34,20 @@ def segmentation(path):
     }
 
 
+def named_by_table(path):
+    """As Add Data does for a label map, with the colour table beside it chosen."""
+    scene = load(
+        path.replace(".nii.gz", ".ctbl"), table := slicer.vtkMRMLColorTableNode(), slicer.vtkMRMLColorTableStorageNode()
+    )
+    node = scene.AddNode(slicer.vtkMRMLSegmentationNode())
+    node.SetLabelmapConversionColorTableNodeID(table.GetID())
+    storage = scene.AddNode(slicer.vtkMRMLSegmentationStorageNode())
+    storage.SetFileName(path)
+    assert storage.ReadData(node)
+    segments = node.GetSegmentation()
+    return {"names": [segments.GetSegment(identifier).GetName() for identifier in segments.GetSegmentIDs()]}
+
+
 def volume(path):
     _scene = load(path, node := slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLVolumeArchetypeStorageNode())
     node.GetIJKToRASMatrix(matrix := vtk.vtkMatrix4x4())
@@ -54,4 +68,6 @@ if __name__ == "__main__":
     import slicer.util
 
     for name in sys.argv[1:]:
-        np.savez(f"{name}.npz", **{".stl": model, ".nii": volume}.get(name[-4:], segmentation)(name))
+        np.savez(
+            f"{name}.npz", **{".stl": model, ".nii": volume, "i.gz": named_by_table}.get(name[-4:], segmentation)(name)
+        )

@@ -163,9 +163,10 @@ def test_fine_tuning_keeps_known_organs_and_learns_a_new_one(trained):
 
     scan, labels = phantom(99)
     result = OWTEngine.segment(scan, model=trained("fine-tune"))
-    assert [organ.name for organ in result.organs[:2]] == ["new_organ", "liver"]
-    assert dice(result.mask.voxels == 1, labels.voxels == 4) > 0.6
-    assert dice(result.mask.voxels == 2, labels.voxels == 1) > 0.8
+    assert result.organs[:-1] == describe(source).organs
+    assert (result.model, result.organs[-1].name) == ("fine-tune", "new_organ")
+    assert dice(result.mask.voxels == result.organs[-1].label, labels.voxels == 4) > 0.6
+    assert dice(result.mask.voxels == 1, labels.voxels == 1) > 0.8
 
 
 def test_fine_tuning_a_paper_model_moves_each_groups_tokens(trained):

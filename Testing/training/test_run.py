@@ -176,7 +176,9 @@ def test_one_data_sets_numbers_are_not_taken_for_anothers(phantom_data, tmp_path
         with pytest.raises(InputError, match="does not name its labels"):
             train(data, run, preset, validation)
     alike = write_names(write_phantoms(tmp_path / "alike", 1), {"Liver": 1, "aorta": 6})
-    assert choose_organs(preset, find_cases(alike), find_cases(phantom_data)).organs == {"liver": [1], "aorta": [6]}
+    cases = find_cases(alike), find_cases(phantom_data)
+    assert choose_organs(preset, *cases).organs == load_preset("compact-ct").organs
+    assert choose_organs(load_preset("fine-tune", ["loss.keep=false"]), *cases).organs == {"liver": [1], "aorta": [6]}
 
 
 def test_data_sets_that_number_organs_differently_leave_a_usable_preset(tmp_path, monkeypatch):

@@ -43,7 +43,7 @@ _SEGMENTER = [*_SLICES, "schedule.steps=80", "schedule.batch=4", "schedule.learn
 CHANGES = {
     "compact-ct": _COMPACT,
     "compact-mr": _COMPACT,
-    "fine-tune": ["schedule.steps=40", "schedule.rate_factor=1"],
+    "fine-tune": ["schedule.steps=40", "schedule.rate_factor=1", "schedule.full_rate_cases=0"],
     "paper-2d": _PAPER,
     "paper-4slice": [*_PAPER, "schedule.batch=4"],
     "paper-small": [
