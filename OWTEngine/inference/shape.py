@@ -4,7 +4,7 @@ import numpy as np
 
 from OWTEngine.scans.scan import Scan
 
-_CHUNK = 512  # points whose distances to all others are held at once
+_CHUNK = 64  # points whose distances to all others are held at once
 
 
 def longest_axis_mm(mask: Scan) -> float:
@@ -14,13 +14,19 @@ def longest_axis_mm(mask: Scan) -> float:
     for _ in range(3):  # to and fro, which comes close to the answer
         pair = np.array([pair[1], points[_squared(points - pair[1]).argmax()]])
     points -= pair.mean(0)
-    radii = np.sqrt(_squared(points))
-    # A point can end a longer chord only if it lies far enough from the middle of this one.
-    points = points[radii + radii.max() >= np.linalg.norm(pair[1] - pair[0]) - 1e-6]
+    points = points[np.argsort(-_squared(points))]
     squares = _squared(points)
-    chunks = (slice(start, start + _CHUNK) for start in range(0, len(points), _CHUNK))
-    longest = max((squares[own, None] + squares - 2 * points[own] @ points.T).max() for own in chunks)
-    return float(np.sqrt(max(longest, 0)))
+    radii = np.sqrt(squares)
+    longest = float(np.linalg.norm(pair[1] - pair[0]))
+    # Two points can end a longer chord only if their distances from the middle of this one add up to more.
+    for start in range(0, len(points), _CHUNK):
+        others = slice(start, np.count_nonzero(radii + radii[start] > longest))
+        if others.stop <= start:
+            break
+        own = slice(start, start + _CHUNK)
+        chords = squares[own] + (squares[others] - 2 * points[own] @ points[others].T).max(1)
+        longest = max(longest, float(np.sqrt(max(chords.max(), 0))))
+    return longest
 
 
 def _outermost(inside: np.ndarray) -> np.ndarray:
