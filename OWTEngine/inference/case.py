@@ -15,7 +15,7 @@ from OWTEngine.inference.layers import Layer, compose, paint, place
 from OWTEngine.inference.model import Model, load_model, model_of
 from OWTEngine.inference.nesting import Nest
 from OWTEngine.inference.outlines import labels_on
-from OWTEngine.inference.pieces import main_part
+from OWTEngine.inference.pieces import main_part, without_specks
 from OWTEngine.inference.placing import placing_notes
 from OWTEngine.inference.quality import EDITED, judge
 from OWTEngine.inference.result import OrganResult
@@ -36,6 +36,7 @@ type ModelLike = str | Path | Model | None
 _Fields = Mapping[Organ, Field]  # on the model's grid; a mask is where its field passes the threshold
 
 _DECODING_NOISE = 0.08  # of the window: a reconstruction's ripples in empty space stay below this
+_SPECK_VOXELS = 4  # of the model's: decoding and resampling can break so much off a lesion's rim
 _WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
 _MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU
 
@@ -175,8 +176,10 @@ class Case:
         threshold = threshold if method == "direct" else description.thresholds["direct"]
         for group, field in self._fields(list(lesions), "direct", threshold).items():
             box, values = place(field.values, self.tokens.grid.crop(field.box), labels.grid)
-            within = np.isin(labels.voxels[box], [host.label for host in lesions[group]])
-            np.copyto(labels.voxels[box], group.label, where=within & (values > threshold))
+            inside = np.isin(labels.voxels[box], [host.label for host in lesions[group]]) & (values > threshold)
+            if inside.any() and group.name not in self.tokens.edited:
+                inside = without_specks(inside, _SPECK_VOXELS * self.tokens.grid.voxel_ml / labels.grid.voxel_ml)
+            np.copyto(labels.voxels[box], group.label, where=inside)
             if judged and (result := self._result(group, labels, field, threshold)):
                 results[group] = result
         for host in fields.keys() & unnamed:

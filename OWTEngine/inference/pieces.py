@@ -19,6 +19,12 @@ def cavities(inside: np.ndarray) -> np.ndarray:
     return (rest[1:-1, 1:-1, 1:-1] != rest[0, 0, 0]) & ~inside
 
 
+def without_specks(inside: np.ndarray, least: float) -> np.ndarray:
+    """A mask without its pieces of fewer than ``least`` voxels."""
+    pieces = cc3d.connected_components(np.ascontiguousarray(inside), connectivity=26, binary_image=True)
+    return inside & (np.bincount(pieces[inside], minlength=1) >= least)[pieces]
+
+
 def main_part(
     inside: np.ndarray,
     spacing: np.ndarray,

@@ -214,6 +214,18 @@ def test_a_layered_file_has_each_tumour_in_its_own_kidney(tmp_path):
         np.testing.assert_array_equal(parts > 0, flat == tumours.label)
 
 
+def test_a_speck_is_no_candidate(scan, monkeypatch):
+    def with_speck(image, host, description, graphs):
+        separation = dark_parts(image, host, description, graphs)
+        for share in separation.shares.values():
+            k, j, i = np.argwhere(share)[0]
+            share[k, j - 4, i] = 1
+        return separation
+
+    monkeypatch.setattr(collecting, "separate", with_speck)
+    assert len(lesions_of(open_case(scan, background=False))) == len(DIAMETERS_MM)
+
+
 def test_a_users_lesions_replace_the_networks(case, scan, clean, liver, balls):
     (group,) = case.model.description.lesions
     corrected = case.with_outline(group, Scan(balls == 2, scan.affine))
