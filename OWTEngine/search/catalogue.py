@@ -67,6 +67,10 @@ class Catalogue:
             self._read(organ)
         return Traits(*self._traits[organ])
 
+    def traits_at(self, organ: Organ, row: int) -> Traits:
+        """One case's, of an organ whose ``traits`` have been asked for."""
+        return Traits(*self._traits[organ][:, row].tolist())
+
     def whole(self, organ: Organ) -> np.ndarray:
         """Which cases show the organ, or all but its tip."""
         return np.less_equal(self.traits(organ).cut, TIP) if organ.label else np.ones(len(self.numbers), bool)

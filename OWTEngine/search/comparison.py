@@ -10,7 +10,7 @@ the liver. The paper's distance is plain L2 instead: its groups weigh the same, 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from math import hypot
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Comparison:
         return rows[np.lexsort((sizes[rows], distances[rows], ~self._covered()[rows]))]
 
     def match(self, row: int, entry: Entry) -> Match:
-        traits = {organ: Traits(*(float(one[row]) for one in self._catalogue.traits(organ))) for organ in self.organs}
+        traits = {organ: self._catalogue.traits_at(organ, row) for organ in self.organs}
         shown = [organ for organ in self.organs if not np.isnan(traits[organ].volume_ml)]
         parts = {organ: self._part(row, organ, traits[organ]) for organ in shown}
         lead = max(shown, key=self._weights.__getitem__)
@@ -114,7 +114,7 @@ class Comparison:
 
         summary = Summary.of(organ.name, signature.volume_ml, signature.centre_ras, signature.cut_off, ours)
         return Standing(
-            **asdict(summary),
+            **vars(summary),
             volume_percentile=None if ours.fragment else unusual.percentile(ours.volume_ml, volumes),
             attenuation_percentile=None if ours.clipped else unusual.percentile(ours.mean, means),
             attenuation_among=(one_phase and ours.phase_name) or "all",
@@ -169,12 +169,12 @@ class Comparison:
         key = (int(catalogue.numbers[row]), catalogue.model.hash, organ.name)
         summary = Summary.of(organ.name, *catalogue.database.facts(*key), traits)
         aspects = _rounded({aspect: self._apart[organ, aspect][row] for aspect in self._plan[organ]})
-        distance = round(float(np.sqrt(np.mean(np.square(list(aspects.values()) or 0)))), 4)
+        distance = round(hypot(*aspects.values()) / max(len(aspects), 1) ** 0.5, 4)
         return Part(**vars(summary), distance=distance, aspects=aspects, thumbnail=catalogue.database.thumbnail(*key))
 
 
 def _over_aspects(distances: Sequence[np.ndarray]) -> np.ndarray:
-    return np.sqrt(known_mean([np.square(one) for one in distances]))
+    return distances[0] if len(distances) == 1 else np.sqrt(known_mean([np.square(one) for one in distances]))
 
 
 def _isolations(pairs: np.ndarray) -> tuple[np.ndarray, int]:

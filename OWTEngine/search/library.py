@@ -29,11 +29,11 @@ from OWTEngine.search.question import check_up_to_date, choose_phase, signatures
 from OWTEngine.search.remarks import remarks
 from OWTEngine.search.results import Answer, Entry, Match, Place
 from OWTEngine.search.store import Database, Store
-from OWTEngine.search.traits import case_phase
+from OWTEngine.search.traits import case_phase, traits_of
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
 
-_SAME_VOLUME = 0.03  # a case this near in volume and in place may be the query itself
+_SAME_SHARE = 0.03  # a case this near in volume, in grain and in place may be the query itself
 _SAME_CENTRE_MM = 3.0
 _SAME_PLACE_MM = 0.05  # formats store a scan's place to different precision
 _SAME_TOKENS = 1.5  # in steps: processors may round a value to the next step
@@ -198,7 +198,10 @@ class Library:
         """The number of the case that is the query itself, by its tokens or else by its scan."""
         model = query.tokens.model
         organ, signature = next(iter(signatures_of(query, organs).items()))
-        alike = np.isclose(catalogue.traits(organ).volume_ml, signature.volume_ml, _SAME_VOLUME)
+        theirs = catalogue.traits(organ)
+        grain = traits_of(query, organ).grain
+        alike = np.isclose(theirs.volume_ml, signature.volume_ml, _SAME_SHARE)
+        alike &= np.isclose(theirs.grain, grain, _SAME_SHARE) | np.isnan(theirs.grain)
         for number in catalogue.numbers[alike].tolist():
             _, centre, _ = catalogue.database.facts(number, model, organ.name)
             with suppress(InputError):  # damaged tokens need not stop a search

@@ -25,6 +25,7 @@ import numpy as np
 from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH, Signature
 
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
+_COARSE_SLIDES = _SLIDES[1::STEPS]  # enough for stored fragments, which a whole query lists last
 _SHORT_SLIDES = np.array([-2, 0, 2])  # the loss of a tip moves the centre by no more
 _NO_SLIDE = np.zeros(1, int)
 _TYPICAL = 0.7  # distance between two people's organs
@@ -39,7 +40,7 @@ class ShapeTable:
     """
 
     def __init__(self, levels: np.ndarray, fragments: np.ndarray) -> None:
-        kinds = ((_is_cut(levels) & ~fragments, _SHORT_SLIDES), (fragments, _SLIDES))
+        kinds = ((_is_cut(levels) & ~fragments, _SHORT_SLIDES), (fragments, _COARSE_SLIDES))
         self._all = _Stack(levels)
         self._cut = [(np.flatnonzero(kind), self._all.take(np.flatnonzero(kind)), slides) for kind, slides in kinds]
 
@@ -49,7 +50,8 @@ class ShapeTable:
             return _at_best_slide(self._all, query.steps, _SLIDES)
         distances = _at_best_slide(self._all, query.steps, _SHORT_SLIDES if _is_cut(query.steps) else _NO_SLIDE)
         for rows, stack, slides in self._cut:
-            distances[rows] = _at_best_slide(stack, query.steps, slides)
+            if len(rows):
+                distances[rows] = _at_best_slide(stack, query.steps, slides)
         return distances
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:
@@ -93,6 +95,8 @@ def _is_cut(levels: np.ndarray) -> np.ndarray:
 
 def _at_best_slide(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
     square, share = _square_and_share(stored, _slid(steps, slides))
+    if len(slides) == 1:
+        return _distance(square[:, 0], share[:, 0])
     best = (np.arange(len(square)), (square / (share + _SHARE_FLOOR)).argmin(1))
     return _distance(square[best], share[best])
 
@@ -101,7 +105,9 @@ def _square_and_share(stored: _Stack, query: _Stack) -> tuple[np.ndarray, np.nda
     """The formula above. Each term has a row for each stored organ, and a column for each slide of the query."""
     shown = stored.seen @ query.energy.T
     lengths = shown + stored.energy @ query.seen.T + _TINY
-    apart = lengths - 2 * (stored.features @ query.features.T)
+    filled = np.flatnonzero(query.size.any(0))  # reading the stored features is most of the time, so skip empty levels
+    columns = slice(WIDTH * filled[0], WIDTH * (filled[-1] + 1)) if len(filled) else slice(0)
+    apart = lengths - 2 * (stored.features[:, columns] @ query.features[:, columns].T)
     square = 2 * (apart + _lean(stored, query) + _TINY) / lengths
     return square, shown / (query.energy.sum(1) + _TINY)
 
