@@ -1,8 +1,10 @@
 """A mix of two cases' organs, drawn where the first case's organ lies."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
+from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
 from OWTEngine.inference.layers import Layer, compose
 from OWTEngine.organs import Organ
+from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.search.question import signatures_of
+from OWTEngine.search.question import of_each_found, signatures_of
 from OWTEngine.search.signature import outline_of
 from OWTEngine.tokens.blend import average, check_weight
+from OWTEngine.tokens.file import is_token_file
 from OWTEngine.tokens.groups import TokenGroup
 
 _MARGIN = 2  # voxels round both organs
@@ -65,8 +69,12 @@ def blend(
 ) -> Scan:
     """The mix on the first scan's grid. ``plain`` decodes the mean of the tokens and corrects nothing."""
     check_weight(weight)
-    one = first if isinstance(first, Case) else open_case(first, model, background=False)
-    other = second if isinstance(second, Case) else open_case(second, model, background=False)
+    with ThreadPoolExecutor(1) as reader:  # the second is read while the first is encoded
+        reading = None
+        if isinstance(second, str | Path) and not is_token_file(second):
+            reading = reader.submit(read_scan, second)
+        one = _opened(first, model)
+        other = _opened(reading.result() if reading else second, model)
     if plain:
         chosen = _common(one, other, organs)
         groups = {o.name: average(_whole_group(one, o), _whole_group(other, o), weight) for o in chosen}
@@ -74,6 +82,16 @@ def blend(
     else:
         picture = Blend(one, other, organs).picture(weight)
     return replace(picture, sources=one.tokens.sources + other.tokens.sources)
+
+
+def _opened(source: ScanLike | Case, model: ModelLike) -> Case:
+    """Lesions are mixed as part of their organ, so they need not be told from it."""
+    return source if isinstance(source, Case) else open_case(source, model, background=False, lesions=False)
+
+
+def _is_drawn(case: Case, organ: Organ) -> bool:
+    layer = case.outline(organ)
+    return layer is not None and layer.occupancy.max() > case.model.description.thresholds["direct"]
 
 
 def _whole_group(case: Case, organ: Organ) -> TokenGroup:
@@ -87,8 +105,8 @@ def _common(first: Case, second: Case, names: str | Sequence[str]) -> list[Organ
         raise InputError("A CT cannot be blended with an MR. Give two scans of one modality.")
     if first.tokens.model != second.tokens.model:
         raise InputError("These cases were encoded by different models. Give the scans, or encode both with one model.")
-    ours = signatures_of(first, names, "the first scan")
-    theirs = signatures_of(second, names, "the second scan")
+    ours = of_each_found(first, names, _is_drawn, "the first scan")
+    theirs = of_each_found(second, names, _is_drawn, "the second scan")
     if organs := [organ for organ in ours if organ in theirs]:
         return organs
     raise InputError("The two scans show no organ in common. Give two scans of one region.")

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from math import dist
@@ -95,8 +96,12 @@ class Library:
         ``modality`` settles a scan whose values leave it in doubt. ``labels`` is a mask, or a batch folder that has
         one for this scan, whose outlines replace the model's.
         """
-        if isinstance(query, str | Path):
-            query = load_tokens(query) if is_token_file(query) else read_scan(query, series, frame)
+        if isinstance(query, str | Path) and is_token_file(query):
+            query = load_tokens(query)
+        elif isinstance(query, str | Path):
+            with ThreadPoolExecutor(1) as loader:  # if this fails, it fails again when the model is used
+                loader.submit(lambda: self.model(modality or min(self.store.models())).codec.warm_up(True))
+                query = read_scan(query, series, frame)
         if isinstance(query, Scan):
             return encode_scan(query, self.model(modality or guess_modality(query)), labels)
         if labels:

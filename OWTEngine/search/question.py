@@ -36,10 +36,16 @@ def choose_organs(model: Description, names: str | Sequence[str]) -> tuple[tuple
     return named, [organ for organ in model.organs if organ in named or (every and not organ.facts.tube)]
 
 
-def signatures_of(case: Case, names: str | Sequence[str], which: str = "this scan") -> dict[Organ, Signature]:
-    """Those of the chosen organs that the scan shows. It must show each one that is named."""
+def signatures_of(case: Case, names: str | Sequence[str]) -> dict[Organ, Signature]:
+    return of_each_found(case, names, signature_of, "this scan")
+
+
+def of_each_found[Fact](
+    case: Case, names: str | Sequence[str], fact_of: Callable[[Case, Organ], Fact | None], which: str
+) -> dict[Organ, Fact]:
+    """A fact of each chosen organ that the scan shows. It must show each one that is named."""
     named, chosen = choose_organs(case.model.description, names)
-    found = {organ: signature for organ in chosen if (signature := signature_of(case, organ))}
+    found = {organ: fact for organ in chosen if (fact := fact_of(case, organ))}
     missing = " or ".join(organ.title for organ in named if organ not in found)
     if missing or not found:
         raise InputError(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from OWTEngine.inference.case import Case
+from OWTEngine.organs import VESSELS
 from OWTEngine.search.aspects import TOKENS, has_plain_tokens
 from OWTEngine.search.results import Match, Standing
 
@@ -11,7 +12,10 @@ def remarks(
     query: Case, standings: Sequence[Standing], nearest: Sequence[Match], used: Sequence[str], asked: Sequence[str]
 ) -> tuple[str, ...]:
     """``used`` are the aspects that were compared, and ``asked`` those that were named."""
-    notes = [f"Nothing in the library is near this {own.title} ({own.why})." for own in standings if own.nothing_near]
+    # A vein's branches are too uncertain for a difference to be news, unless they are what was asked for.
+    vessels = {organ.name for organ in query.model.description.organs if organ.facts.family == VESSELS}
+    telling = [own for own in standings if own.organ not in vessels] or standings
+    notes = [f"Nothing in the library is near this {own.title} ({own.why})." for own in telling if own.nothing_near]
     others = [match for match in nearest if not match.same_patient]
     if others and not any(match.near for match in others):
         notes.append("No listed case is near. These are only the least unlike.")

@@ -214,7 +214,6 @@ class Similar:
         jobs.doing = "Saving the note"
         yield from jobs.worker.call("note", library=found["library"], number=found["id"], note=note)
         self.matches = [match | {"note": note} if match["id"] == found["id"] else match for match in self.matches]
-        found["note"] = note
         self.status = f"The note of case #{found['id']} is saved."
 
 

@@ -35,7 +35,7 @@ def diseases(cache, labelled, model):
     for number, (name, path) in enumerate(labelled.items()):
         changes = {"healthy": lambda scan, *_: scan, "fatty": fatty, "metastases": with_metastases}
         for disease, change in changes.items():
-            if not (file := scans / f"{name}_{disease}.nii.gz").exists():
+            if not (file := scans / f"{name}_{disease}.nii").exists():
                 liver = read_scan(path).voxels == ORGANS["liver"]
                 write_picture(change(read_scan(_image(path)), liver, np.random.default_rng([SEED, number])), file)
     bench = Bench(cache, [scans], model)

@@ -1,11 +1,10 @@
 """A library for the search benchmark, and three ways to rank it."""
 
-from collections import defaultdict
 from contextlib import suppress
 
 import numpy as np
 
-from OWTEngine import InputError, Library, index, load_tokens, save_tokens, segment
+from OWTEngine import InputError, Library, index, load_tokens, save_tokens
 from OWTEngine.inference.case import Case
 
 WAYS = ("Matching aspect", "Default", "Volume and intensity")
@@ -20,10 +19,7 @@ class Bench:
         assert not report.failures, report.failures
         self.library = Library(cache / "library")
         self.numbers = {_name(entry.path): entry.id for entry in self.library.entries()}
-        self._facts = defaultdict(dict)
-        for name in self.numbers:
-            for organ, facts in _facts(self.case(name), None).items():
-                self._facts[organ][name] = facts
+        self._facts = {}
 
     def case(self, name):
         return self.library.open(self.numbers[name])
@@ -52,8 +48,11 @@ class Bench:
     def _baseline(self, case, organ):
         """Log volume and mean intensity, each scaled by its spread in the library. For "all", the liver's."""
         organ = "liver" if organ == "all" else organ
-        if (ours := _facts(case, organ).get(organ)) is None:
+        if (ours := _facts(case, organ)) is None:
             return {}
+        if organ not in self._facts:
+            every = {name: _facts(self.case(name), organ) for name in self.numbers}
+            self._facts[organ] = {name: facts for name, facts in every.items() if facts is not None}
         theirs = self._facts[organ]
         spread = np.std(list(theirs.values()), axis=0)
         distances = {name: np.linalg.norm((facts - ours) / spread) for name, facts in theirs.items()}
@@ -81,6 +80,6 @@ def _name(path):
     return path.name.split(".")[0].removesuffix("_image")
 
 
-def _facts(case, organs):
-    found = (row for row in segment(case, organs).measurements if row.found and row.volume_ml)
-    return {row.organ: np.array([np.log(row.volume_ml), row.mean_intensity]) for row in found}
+def _facts(case, name):
+    result = case.result(*case.model.description.select(name))
+    return result and np.array([np.log(result.volume_ml), case.values(result)[result.mask.voxels].mean()])

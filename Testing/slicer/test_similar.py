@@ -69,7 +69,7 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     assert [match.entry.name for match in expected] == ["near.nii.gz", "far.nii.gz"]
     for row, match in zip(cells(section.table), expected, strict=True):
         assert row[1].endswith(match.entry.name) and row[2] == f"{match.distance:.3f}"
-        assert row[3:] == [match.why.replace(", ", "\n"), "<i>cirrhosis</i> & more"]
+        assert (row[3].split(), row[4]) == (match.why.replace(", ", " ").split(), "<i>cirrhosis</i> & more")
     assert section.found.query.text == f"This liver: {answer.query[0].why}."
     thumbnail = section.table.cellWidget(0, 0).grab().toImage()
     assert thumbnail.pixelColor(3, 20).red() == 0 < thumbnail.pixelColor(28, thumbnail.height() // 2).red() < 200

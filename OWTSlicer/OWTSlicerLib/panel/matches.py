@@ -62,7 +62,8 @@ def _cells(match: Found) -> list[str]:
         distance.append(f"pctl. {match['percentile']}")
     if match["lacks"]:
         distance.append(f"lacks {len(match['lacks'])}")
-    return ["", case, "\n".join(distance), match["why"].replace(", ", "\n"), match["note"]]
+    why = match["why"].replace(", ", "\n").replace(" up to", "\nup to")
+    return ["", case, "\n".join(distance), why, match["note"]]
 
 
 def _about_the_distance(match: Found) -> list[str]:
