@@ -45,3 +45,11 @@ def write_output(arguments: argparse.Namespace, write: Callable[[Path], object],
     check_not_input(arguments.output, inputs)
     with result_file(arguments.output, arguments.overwrite) as scratch:
         write(scratch)
+
+
+def import_reader(*paths: Path) -> None:
+    """Import the NIfTI reader in its quick way, if one of these files will need it."""
+    from OWTEngine.scans.formats import NIFTI, extension, import_nibabel_alone
+
+    if any(extension(path, NIFTI) for path in paths):
+        import_nibabel_alone()

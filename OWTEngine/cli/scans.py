@@ -8,7 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import SCAN, Commands, add_choice_of_volume, add_command, add_model, add_output, write_output
+from OWTEngine.cli.options import (
+    SCAN,
+    Commands,
+    add_choice_of_volume,
+    add_command,
+    add_model,
+    add_output,
+    import_reader,
+    write_output,
+)
 from OWTEngine.cli.printing import print_failures, print_notes
 from OWTEngine.cli.studies import MASK
 from OWTEngine.errors import InputError
@@ -90,7 +99,7 @@ def segment(arguments: Namespace) -> int:
         check_probabilities_path(arguments.probabilities, scans)
         if arguments.probabilities.resolve() == output.resolve():
             raise InputError(f"{output} is named for both the mask and the probabilities. Give two names.")
-    _import_reader(scans[0], output)
+    import_reader(scans[0], output)
     case = api.open_to_segment(
         scans[0], arguments.organs, arguments.model, arguments.mask, arguments.series, arguments.frame
     )
@@ -190,15 +199,8 @@ def encode(arguments: Namespace) -> None:
 def _open(scan: Path, arguments: Namespace) -> "Case":
     from OWTEngine.inference.case import open_case
 
-    _import_reader(scan, arguments.output)
+    import_reader(scan, arguments.output)
     return open_case(scan, arguments.model, arguments.series, arguments.frame)
-
-
-def _import_reader(scan: Path, output: Path) -> None:
-    from OWTEngine.scans.formats import NIFTI, extension, import_nibabel_alone
-
-    if extension(scan, NIFTI) or extension(output, NIFTI):
-        import_nibabel_alone()
 
 
 def _lesions(result: "Segmentation") -> dict[str, object]:

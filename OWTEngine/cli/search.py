@@ -15,6 +15,7 @@ from OWTEngine.cli.options import (
     add_model,
     add_output,
     add_overwrite,
+    import_reader,
     write_output,
 )
 from OWTEngine.cli.printing import line, print_failures, print_notes
@@ -154,7 +155,7 @@ def search(arguments: Namespace) -> None:
     by = _aspects(arguments)
     parse_aspects(by)  # refuses a wrong name before the scan is read
     library = Library(arguments.library)
-    _import_reader(arguments.scan)
+    import_reader(arguments.scan)
     query = library.encode(arguments.scan, arguments.series, arguments.frame, arguments.model, arguments.labels)
     filters = {"where": arguments.where, "phase": arguments.phase, "whole": arguments.whole}
     answer = library.answer(query, _organs(arguments), arguments.top, arguments.farthest, by=by, **filters)
@@ -194,7 +195,7 @@ def blend(arguments: Namespace) -> None:
     from OWTEngine.search import blending
 
     check_output(arguments.output, [arguments.first, arguments.second], "picture")
-    _import_reader(arguments.first, arguments.second, arguments.output)
+    import_reader(arguments.first, arguments.second, arguments.output)
     picture = blending.blend(
         arguments.first, arguments.second, _organs(arguments), arguments.weight, arguments.model, arguments.plain
     )
@@ -223,13 +224,6 @@ def _map(arguments: Namespace) -> None:
             if not one.outliers:
                 print(f"No outlier ({one.modality}): the highest score is {one.scores.max():.2f}, and 1 is the limit.")
     print(f"Wrote {arguments.output}")
-
-
-def _import_reader(*paths: Path) -> None:
-    from OWTEngine.scans.formats import NIFTI, extension, import_nibabel_alone
-
-    if any(extension(path, NIFTI) for path in paths):
-        import_nibabel_alone()
 
 
 def _aspects(arguments: Namespace) -> str:
