@@ -115,8 +115,8 @@ def _vary(patch: Patch, organ: int) -> None:
             change(patch)
     if patch.chance(0.12):
         scanners.streaks(patch)
-    if patch.chance(0.4):  # the blotchy noise of a low dose
-        patch.image = patch.image + patch.noise(uniform(2, 5)) * uniform(0, 16) * HU * (patch.image > 0.02)
+    if patch.chance(0.45):
+        scanners.blotchy_noise(patch)
 
 
 def _faulty(patch: Patch, inside: Tensor) -> Tensor:

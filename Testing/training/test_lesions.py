@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from OWTEngine.datasets.names import hosts, match_lesions
+from OWTEngine.inference.lesions import lesions_of
 from OWTEngine.inference.separating import heal, reach
 from OWTEngine.training.cache import prepare_data_set
 from OWTEngine.training.cases import choose_organs, split_cases
@@ -97,3 +98,7 @@ def test_healing_reaches_one_pixel_past_a_lesion():
     healed = heal(np.zeros_like(share), np.ones_like(share), share)
     assert healed.sum() == healed[1, 2:5, 2:5].sum() == 9
     assert np.array_equal(healed, reach(share))
+
+
+def test_a_noisy_coarse_liver_is_not_one_great_lesion(chest_case):
+    assert sum(lesion.result.volume_ml for lesion in lesions_of(chest_case)) < 20

@@ -67,6 +67,15 @@ def heavy_noise(patch: Patch) -> None:
     patch.image = patch.image + noise * (patch.image > 0.02) * patch.random.uniform(0.05, 0.2)
 
 
+def blotchy_noise(patch: Patch) -> None:
+    """The noise of a low dose, or of a scan with large voxels. It mottles all tissue, where a tumour mottles its own."""
+    uniform = patch.random.uniform
+    grain = uniform(2, 6)
+    size = np.array(patch.image.shape) * patch.preset.framing.spacing
+    noise = smooth_noise(patch.image.shape, size / (uniform(3, 12), grain, grain), patch.random)
+    patch.image = patch.image + noise.to(patch.image.device) * uniform(0, 0.065) * (patch.image > 0.02)
+
+
 def narrow_field(patch: Patch) -> None:
     """The scan ends inside the body: at a circle, at a box, or after a few slices."""
     random, shape = patch.random, np.array(patch.image.shape)
