@@ -1,12 +1,13 @@
 """A library of encoded cases: list them, note them, search them and open them."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from math import dist
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -46,6 +47,7 @@ class Library:
     def __init__(self, folder: str | Path) -> None:
         self.store = Store(folder)
         self._catalogues: dict[str, Catalogue] = {}  # by modality
+        self._lock = Lock()
         self._fingerprints: WeakKeyDictionary[Scan, str] = WeakKeyDictionary()
         self._encoded: WeakKeyDictionary[Case, Case] = WeakKeyDictionary()
 
@@ -159,8 +161,8 @@ class Library:
         model = case.model.description
         check_up_to_date(self.store.folder, model, organs, aspects, phase is not None)
         wanted_phase = None if phase is None else choose_phase(phase, case)
-        with self.store.transaction() as database:
-            catalogue = self.catalogue(database, case.model)
+        with self.catalogue(case.model) as catalogue:
+            database = catalogue.database
             numbers = catalogue.numbers
             itself = self._find(catalogue, case, organs)
             own = np.isin(numbers, database.cases_of(patient or (case.scan and case.scan.visit.patient), itself))
@@ -180,14 +182,16 @@ class Library:
         outdated = what_it_lacks(self.store.folder, model)
         return Answer(matches, standings, comparison.aspects, case_phase(case), notes, outdated)
 
-    def catalogue(self, database: Database, model: Model) -> Catalogue:
-        """For use while ``database``, a transaction of ``store``, is open."""
+    @contextmanager
+    def catalogue(self, model: Model) -> Iterator[Catalogue]:
+        """The model's cases as they are now, for one thread at a time."""
         description = model.description
-        held = self._catalogues.get(description.modality)
-        if held is None or (held.model.hash, held.state) != (description.hash, database.state()):
-            held = self._catalogues[description.modality] = Catalogue(database, description)
-        held.database = database
-        return held
+        with self._lock, self.store.transaction() as database:
+            held = self._catalogues.get(description.modality)
+            if held is None or (held.model.hash, held.state) != (description.hash, database.state()):
+                held = self._catalogues[description.modality] = Catalogue(database, description)
+            held.database = database
+            yield held
 
     def open(self, number: int, with_scan: bool = True) -> Case:
         """A case from its stored tokens, with its scan if the file is still there and unchanged."""

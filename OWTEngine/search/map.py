@@ -59,8 +59,7 @@ def make_maps(library: Library, organs: str | Sequence[str] = ALL, by: str | Seq
     refusals = []
     for modality in models:
         model = library.model(modality)
-        with library.store.transaction() as database:
-            catalogue = library.catalogue(database, model)
+        with library.catalogue(model) as catalogue:
             try:
                 check_up_to_date(library.store.folder, model.description, organs, aspects)
                 groups, used = _choose(catalogue, organs, aspects)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.folder import Description, describe
+from OWTEngine.inference.folder import Description, describe, find_by_hash
 from OWTEngine.inference.phase import PHASES
 from OWTEngine.organs import DIGESTIVE, VESSELS, Organ
 from OWTEngine.search.aspects import ALL, LESIONS, SHAPE, TISSUE
@@ -92,13 +92,11 @@ def check_up_to_date(
 
 
 def what_it_lacks(library: Path, model: Description) -> OutdatedLibrary | None:
-    """What today's bundled model would add, if the library has an earlier release of that model."""
+    """What today's bundled model would add, if the library has an earlier bundled one and not the user's own."""
     today = describe(model.modality.lower())
-    if today.name != model.name:
-        return None
     own = {group.name for group in model.groups}
     lacking = [group.title for group in today.groups if group.name not in own]
-    return OutdatedLibrary(library, ", ".join(lacking)) if lacking else None
+    return OutdatedLibrary(library, ", ".join(lacking)) if lacking and find_by_hash(model.hash) else None
 
 
 def _knows(model: Description, names: str) -> bool:

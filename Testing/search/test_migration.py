@@ -5,7 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from OWTEngine import InputError, Library, index, rebuild
+from OWTEngine import InputError, Library, index, open_case, rebuild
+from OWTEngine.inference.folder import describe
+from OWTEngine.search.question import what_it_lacks
 from Testing.released.relocate import VALUES, copy_stored
 from Testing.search.archive import other_model
 
@@ -66,7 +68,12 @@ def test_what_it_lacks_is_refused_with_the_remedy(stored, options):
     with pytest.raises(InputError, match="--rebuild") as refusal:
         library.search(query, **options)
     assert str(stored / "library") in str(refusal.value)
-    assert "liver lesions" in str(library.answer(query).outdated)
+
+
+def test_a_rebuild_is_suggested_for_an_earlier_bundled_model_and_not_for_the_users_own(stored):
+    earlier = open_case(stored / "ct.owt").model.description
+    assert "liver lesions" in str(what_it_lacks(stored, earlier))
+    assert what_it_lacks(stored, describe(stored / "model")) is what_it_lacks(stored, describe("ct")) is None
 
 
 def test_rebuild_moves_it_to_another_model(stored):
