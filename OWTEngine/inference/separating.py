@@ -14,8 +14,6 @@ _LEAST_ML = 0.1  # a ball of 6 mm: the grid shows nothing smaller
 _SURE = 0.75  # a share
 _LEAST_SURE_ML = 0.06  # of a lesion
 _LEAST_SURE_PART = 0.1
-_LEAST_CONTRAST = 0.02  # of the window, so 8 HU: a candidate that is as bright as the rest of its organ
-_LEAST_MOTTLE = 1.3  # must have this many times its spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +40,7 @@ def separate(image: np.ndarray, host: np.ndarray, description: Description, grap
     )
     frame = tuple(map(slice, image.shape))
     voxel_ml = float(np.prod(description.framing["spacing"])) / 1000
-    believed = (_believed(_smoothed(share[frame]) * inside, image, inside, voxel_ml) for share in shares.swapaxes(0, 1))
+    believed = (_without_specks(_smoothed(share[frame]) * inside, voxel_ml) for share in shares.swapaxes(0, 1))
     return Separation(dict(zip(description.lesions, believed, strict=True)), clean[:, 0][frame].clip(0, 1))
 
 
@@ -69,25 +67,12 @@ def _smoothed(share: np.ndarray) -> np.ndarray:
     return (rows[:, :, :-2] + 2 * rows[:, :, 1:-1] + rows[:, :, 2:]) / 16
 
 
-def _believed(share: np.ndarray, image: np.ndarray, organ: np.ndarray, voxel_ml: float) -> np.ndarray:
-    """Keep, with their soft edge, the pieces that are large enough, have a sure core and stand out from the organ."""
+def _without_specks(share: np.ndarray, voxel_ml: float) -> np.ndarray:
+    """Keep the pieces that are large enough and have a sure core, with their soft edge."""
     inside = share > 0.5
     pieces = cc3d.connected_components(inside, connectivity=26, binary_image=True)
     numbers = pieces[inside]
-    rest = image[organ & ~inside]
-    if not numbers.size or not rest.size:
-        return np.zeros_like(share)
-    counts = np.bincount(numbers)
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return np.bincount(numbers, values) / np.maximum(counts, 1)
-
-    level = np.median(rest)
-    differences = image[inside] - level
-    contrast = means(differences)
-    mottle = means(np.abs(differences - contrast[numbers]))
-    visible = (np.abs(contrast) >= _LEAST_CONTRAST) | (mottle >= _LEAST_MOTTLE * np.abs(rest - level).mean())
-    sizes = counts * voxel_ml
-    sure = means(share[inside] > _SURE) * sizes
-    kept = (visible & (sizes >= _LEAST_ML) & (sure >= np.maximum(_LEAST_SURE_ML, _LEAST_SURE_PART * sizes)))[pieces]
+    sizes = np.bincount(numbers, minlength=1) * voxel_ml
+    sure = np.bincount(numbers, share[inside] > _SURE, minlength=1) * voxel_ml
+    kept = ((sizes >= _LEAST_ML) & (sure >= np.maximum(_LEAST_SURE_ML, _LEAST_SURE_PART * sizes)))[pieces]
     return share * (_grown(kept) & (kept | ~inside))

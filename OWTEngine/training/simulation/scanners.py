@@ -68,7 +68,7 @@ def heavy_noise(patch: Patch) -> None:
 
 
 def blotchy_noise(patch: Patch) -> None:
-    """The noise of a low dose, or of a scan with large voxels. It mottles all tissue, where a tumour mottles its own."""
+    """The noise of a low dose, or of large voxels. It mottles all tissue, where a tumour mottles its own."""
     uniform = patch.random.uniform
     grain = uniform(2, 6)
     size = np.array(patch.image.shape) * patch.preset.framing.spacing
