@@ -23,6 +23,7 @@ from OWTEngine.scans.identity import conceal, content_digest, file_stamp, stamp
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import EXTENSIONS, format_notes
+from OWTEngine.studies.concerns import jump_of
 from OWTEngine.studies.folder import (
     TABLE,
     current_records,
@@ -47,6 +48,7 @@ class Batch:
     notes: list[str] = field(default_factory=list)  # what the user should know about the folder and its table
     segmented: int = 0
     skipped: int = 0
+    lesions: list[dict[str, Any]] | None = None  # one row for each, if they were asked for or drawn
 
 
 def segment_many(
@@ -156,6 +158,8 @@ class _Run:
         rows = [row for record in records.values() for row in record.table_rows()]
         names = {record.name for record in own.values()}
         self.batch.rows = [row for row in rows if row["scan"] in names]
+        if lesions := [each for name in records if name in names and (each := records[name].lesion_rows()) is not None]:
+            self.batch.lesions = [row for each in lesions for row in each]
         if self._judged:
             self.batch.notes.append(f"These have a verdict, and keep their earlier masks: {', '.join(self._judged)}.")
         self.batch.notes += warnings_of(rows) + unmeasured
@@ -219,6 +223,7 @@ class _Run:
             record.organs = {group.name: group.label for group in model.groups[1:]}
             record.modality = model.modality
             record.lesions = None if result.lesions is None else [lesion.row() for lesion in result.lesions]
+            record.jump = jump_of(scan)
             record.verdict = ""
             record.edit = ""
             record.settings = self._settings.digest

@@ -45,6 +45,7 @@ class Record:
     frame: int | None = None
     organs: dict[str, int] = field(default_factory=dict)  # all the model's labels, asked for or not
     modality: str = ""
+    jump: float = 0.0  # see ``concerns.jump_of``
     lesions: list[Row] | None = None  # where they were asked for
     verdict: str = ""
     edit: str = ""  # the digest of the edited file that the next two describe

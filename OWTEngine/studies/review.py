@@ -9,7 +9,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import write_mask
-from OWTEngine.studies.concerns import Concern, concerns_of, gravity
+from OWTEngine.studies.concerns import concerns_of, gravity
 from OWTEngine.studies.folder import current_records, load_failures, measure_edits, store_edit, write_tables
 from OWTEngine.studies.records import ACCEPTED, REJECTED, Record
 from OWTEngine.studies.tables import Row
@@ -46,7 +46,8 @@ class Review:
                 "with its hidden .done folder."
             )
         self._paths = {name: record.path for name, record in records.items()}
-        self._concerns: dict[str, list[Concern]] = concerns_of({name: one.rows for name, one in records.items()})
+        jumps = {name: record.jump for name, record in records.items()}
+        self._concerns = concerns_of({name: record.rows for name, record in records.items()}, jumps)
         self.notes = measure_edits(records.values())  # what the user should know about the last call
         self.notes += write_tables(self.folder, list(records.values()))
 

@@ -61,14 +61,15 @@ def main(data, work):
             write_nifti(spoilt(replace(read_scan(paths[2 * number % len(paths)]), sources=()))[way](), target, "")
     segment_many([*paths, scans], Path(work, "batch"))
     review = Review(Path(work, "batch"))
-    rows = {entry.name: entry.rows for entry in review.entries()}
-    ways = [name for name in rows if not name.endswith("_image")]
+    records = {entry.name: review.record(entry.name) for entry in review.entries()}
+    ways = [name for name in records if not name.endswith("_image")]
     print(f"Refused, and listed above all others: {', '.join(review.failures()) or 'none'}")
     worst = Counter()
     missed = 0
     choices = list(combinations(ways, SPOILT))
     for chosen in choices:
-        concerns = concerns_of({name: own for name, own in rows.items() if name in chosen or name not in ways})
+        jumps = {name: one.jump for name, one in records.items() if name in chosen or name not in ways}
+        concerns = concerns_of({name: records[name].rows for name in jumps}, jumps)
         order = sorted(concerns, key=lambda name: -gravity(concerns[name]))
         missed += not set(chosen) <= set(order[:FIRST])
         worst |= Counter({name: order.index(name) + 1 for name in chosen})

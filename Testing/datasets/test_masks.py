@@ -109,6 +109,13 @@ def test_a_drawing_on_another_scan_is_refused(tmp_path, ending):
         read_mask(scan.sources[0], scan)
 
 
+@pytest.mark.parametrize("ending", [".dcm", ".rtstruct.dcm"])
+def test_every_other_slice_of_its_own_series_may_be_drawn(tmp_path, ending):
+    scan = series(tmp_path)
+    sparse = drawn() * np.array([1, 0] * 4, np.uint8)[:, None, None]
+    np.testing.assert_array_equal(read_mask(saved(scan, tmp_path / f"a{ending}", sparse), scan).labels.voxels, sparse)
+
+
 def test_highdicom_reads_our_seg(tmp_path):
     scan = series(tmp_path)
     seg = highdicom.seg.segread(saved(scan, tmp_path / "a.dcm"))

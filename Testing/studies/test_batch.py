@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from OWTEngine import InputError, Scan, read_scan, segment, segment_many
+from OWTEngine import InputError, Review, Scan, read_scan, segment, segment_many
 from OWTEngine.cli import main
 from OWTEngine.inference import api
 from OWTEngine.studies import batch as batches
@@ -226,3 +226,19 @@ def test_a_record_of_version_1_whose_mask_proves_nothing_needs_an_untouched_scan
     os.utime(scan, (VALUES["scan_date"], VALUES["scan_date"]))
     assert segment_many([scan], stored / "second", model=MODEL).segmented == 1
     assert (stored / "second/usual_organs.nii.gz").read_bytes() == b"edited"
+
+
+def test_lesions_get_a_table_when_they_are_asked_for_and_follow_an_edit(chest, tmp_path):
+    scan = save(Scan(chest.voxels[:14], chest.affine), tmp_path / "p.nii")
+    out = tmp_path / "out"
+    assert segment_many([scan], out, "liver,liver_lesions", extension=".seg.nrrd").lesions is not None
+    review = Review(out)
+    labels = review.read("p")[1].labels
+    whole = review.entry("p").rows[0]["volume_ml"]
+    labels.voxels[labels.voxels == 14] = 1
+    liver = np.argwhere(labels.voxels == 1)
+    labels.voxels[tuple(liver[len(liver) // 2])] = 14
+    assert review.save_mask("p", labels).rows[0]["volume_ml"] == whole
+    with (out / "lesions.csv").open(encoding="utf-8-sig") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["scan"], float(row["volume_ml"])) == ("p", round(labels.grid.voxel_ml, 1))

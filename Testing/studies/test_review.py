@@ -10,7 +10,7 @@ import pytest
 
 from OWTEngine import InputError, read_scan, segment_many
 from OWTEngine.studies import review as reviewing
-from OWTEngine.studies.concerns import concerns_of, gravity
+from OWTEngine.studies.concerns import concerns_of, gravity, jump_of
 from OWTEngine.studies.labels import labels_for, labels_stamp
 from OWTEngine.studies.review import Review
 from Testing.phantoms import phantom
@@ -158,3 +158,19 @@ def test_poor_missing_and_outlying_organs_come_first():
     concerns = concerns_of(scans)
     assert set(sorted(scans, key=lambda name: -gravity(concerns[name]))[:5]) == {f"p{n}" for n in range(5)}
     assert concerns["p1"][0].text.startswith("liver: 300 mL, where 1,")
+
+
+def test_a_fault_of_the_whole_scan_outweighs_an_odd_organ():
+    def rows(length=1.0, sd=1.0, quality=0.95, notes=""):
+        usual = {"model": "ct", "found": True, "cut_off": [], "volume_ml": 150, "notes": notes, "quality": quality}
+        sizes = {"length_mm": 100 * length, "sd_intensity": 20 * sd}
+        return [usual | sizes | {"organ": name, "label": 1} for name in ("left_kidney", "right_kidney", "spleen")]
+
+    scans = {f"p{n}": rows() for n in range(20)} | {"fair": rows(quality=0.85), "slipped": rows()}
+    scans |= {"stretched": rows(length=1.5), "noisy": rows(sd=3), "turned": rows(notes="The header is wrong.")}
+    scan = phantom()[0]
+    smooth = jump_of(scan)
+    scan.voxels[5:9] = np.roll(scan.voxels[5:9], 9, axis=2)
+    concerns = concerns_of(scans, {"p0": smooth, "slipped": jump_of(scan)})
+    order = sorted(scans, key=lambda name: -gravity(concerns[name]))
+    assert (set(order[:4]), order[4], concerns["p0"]) == ({"stretched", "noisy", "turned", "slipped"}, "fair", [])

@@ -138,8 +138,10 @@ class _Slices:
         self._axis = int(np.max([np.ptp(one, axis=0) for one in indices], 0).argmin()) if indices else 0
         depth = self._grid.shape[self._axis]
         self._levels = np.arange(depth, dtype=float)
+        referenced = False
         if (series := source_series(scan)) and self._axis == 0:
             _check_same_frame(dataset, open_dataset(series.files[0]), path)
+            referenced = series.header.uid in _referenced_series(dataset)
             self._levels = np.sort(self._index(np.array([one.position for one in series.slices]))[:, 0])
         self._shown = np.abs(np.arange(depth)[:, None] - self._levels).argmin(1)  # the level that each plane shows
 
@@ -148,7 +150,7 @@ class _Slices:
             np.abs(one[:, self._axis] - self._levels[n]).max() > _OFF_SLICE
             for one, n in zip(indices, used, strict=True)
         )
-        thicker = len(set(used)) > 3 and np.diff(sorted(set(used))).min() > 1
+        thicker = not referenced and len(set(used)) > 3 and np.diff(sorted(set(used))).min() > 1
         if astray or thicker:
             raise InputError(f"{path.name} was not drawn on this scan's slices. Give the series that it was drawn on.")
 
@@ -189,6 +191,14 @@ def _stamp(picture: np.ndarray, corners: np.ndarray, plane: np.ndarray) -> None:
     source = [np.rint(rows * back[0, n] + columns * back[1, n]).astype(int) + 1 for n in (0, 1)]
     padded = np.pad(picture, 1)
     plane[box] |= padded[source[0].clip(0, padded.shape[0] - 1), source[1].clip(0, padded.shape[1] - 1)]
+
+
+def _referenced_series(dataset: Dataset) -> set[str]:
+    series = list(dataset.get("ReferencedSeriesSequence") or ())
+    for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ():
+        for study in frame.get("RTReferencedStudySequence") or ():
+            series += study.get("RTReferencedSeriesSequence") or ()
+    return {str(one.SeriesInstanceUID) for one in series if one.get("SeriesInstanceUID")}
 
 
 def _check_same_frame(dataset: Dataset, source: Dataset, path: Path) -> None:
