@@ -157,7 +157,8 @@ def _segment_many(arguments: Namespace) -> int:
         arguments.overwrite,
     )
     if arguments.json:
-        print(json.dumps({"organs": batch.rows, "failures": batch.failures, "notes": batch.notes}, indent=1))
+        lesions = {} if batch.lesions is None else {"lesions": batch.lesions}
+        print(json.dumps({"organs": batch.rows, "failures": batch.failures, "notes": batch.notes} | lesions, indent=1))
     else:
         table = f": {batch.table}" if batch.rows else "."
         print(f"{batch.segmented} segmented, {batch.skipped} already done, {len(batch.failures)} failed{table}")
