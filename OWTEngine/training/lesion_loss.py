@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from OWTEngine.networks.lesions import LesionSeparator
 from OWTEngine.training.lesion_samples import LesionSamples, grown
+from OWTEngine.training.processes import summed
 
 _SMOOTHING = 30  # voxels, as in a lesion of 9 mm
 
@@ -24,8 +25,9 @@ def lesion_losses(separator: LesionSeparator, batch: LesionSamples) -> dict[str,
         dice = (2 * overlap + _SMOOTHING) / (total + _SMOOTHING)
         healed = grown(batch.painted, 0, 1) & batch.host
         error = functional.smooth_l1_loss(clean[:, 0], batch.clean, reduction="none", beta=0.03) * healed
+        total_entropy, voxels = summed(torch.stack([entropy.sum(), judged.sum()]))
         return {
-            "lesions": 2 * entropy.sum() / judged.sum().clamp(min=1) + 1 - dice.mean(),
+            "lesions": 2 * total_entropy / voxels.clamp(min=1) + 1 - dice.mean(),
             "each lesion": 2 * ((entropy * batch.care).sum((1, 2, 3)) / (batch.care.sum((1, 2, 3)) + 1)).mean(),
             "clean": 10 * (error.sum((1, 2, 3)) / (healed.sum((1, 2, 3)) + _SMOOTHING)).mean(),
         }

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from accelerate import PartialState
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
@@ -24,7 +25,7 @@ from OWTEngine.training.feeding import feed
 from OWTEngine.training.methods import Method
 from OWTEngine.training.optimizers import learning_rate, make_optimizers
 from OWTEngine.training.preset import Preset, Schedule
-from OWTEngine.training.processes import several, share_norms, sum_gradients, summed
+from OWTEngine.training.processes import in_parallel, several, share_norms, summed
 from OWTEngine.training.samples import Samples
 from OWTEngine.training.slices import Slices
 from OWTEngine.training.validation import Scores, validate
@@ -55,9 +56,12 @@ class Loop:
         inputs = len(self.sampler) if isinstance(self.sampler, Slices) else 0
         self.steps = self.schedule.steps or math.ceil(self.schedule.epochs * inputs / self.schedule.batch)
         self.bf16 = self.schedule.bf16 and has_bf16(self.device)
-        share_norms(method.network)
-        self.optimizers = make_optimizers(method.to(self.device).network, self.schedule, len(split.training))
-        self.norms = [m for m in method.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm)]
+        self.processes = state.num_processes
+        skips = preset.method in ("framed", "segmenter")  # decoding is by chance, and U-Net++ has idle heads
+        share_norms(method.network, self.device)
+        self.parallel, self.local_gradients = in_parallel(method.to(self.device), self.device, skips)
+        self.optimizers = make_optimizers(method.network, self.schedule, len(split.training))
+        self.norms = [module for module in method.modules() if isinstance(module, _BatchNorm)]
         self.position = Position()
         if (run / CHECKPOINT).exists():
             self.position = load_checkpoint(run / CHECKPOINT, method.network, self.optimizers)
@@ -86,12 +90,12 @@ class Loop:
             norm.train(progress < schedule.freeze_norms)
         sums: dict[str, Tensor] = {}
         for batch in batches:
-            with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
-                losses = self.method(batch)
             weight = len(batch.image) / schedule.batch
-            (weight * torch.stack(list(losses.values())).sum()).backward()
+            with nullcontext() if batch is batches[-1] else self.local_gradients():
+                with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+                    losses = self.parallel(batch)
+                (self.processes * weight * torch.stack(list(losses.values())).sum()).backward()
             sums = {name: sums.get(name, 0) + weight * value.detach() for name, value in losses.items()}
-        sum_gradients(parameters)
         length = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
         *values, _ = numbers = summed(torch.stack([*sums.values(), length])).tolist()
         if not all(map(math.isfinite, numbers)):

@@ -1,10 +1,17 @@
-"""What makes several processes train as one: sums, gradients and batch statistics over all of them."""
+"""What makes several processes train as one: gradients, batch statistics and sums over all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, distributed, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+PATIENCE = timedelta(hours=24)  # the other processes wait while the first prepares the cases or validates
 
 
 def several() -> bool:
@@ -14,13 +21,37 @@ def several() -> bool:
 def disband() -> None:
     if several():
         distributed.destroy_process_group()
+        _side_channel.cache_clear()
+
+
+def in_parallel(
+    method: nn.Module, device: torch.device, skips: bool
+) -> tuple[nn.Module, Callable[[], AbstractContextManager[Any]]]:
+    """``method`` with gradients over all processes, and a context in which gradients stay local.
+
+    The gradients are the processes' mean. ``skips`` says that a step may leave some parameters unused.
+    """
+    if not several():
+        return method, nullcontext
+    options = DistributedDataParallelKwargs(find_unused_parameters=skips)
+    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="no", kwargs_handlers=[options])
+    parallel = accelerator.prepare(method)
+    return parallel, lambda: accelerator.no_sync(parallel)
+
+
+@cache
+def _side_channel() -> Any:
+    """For sums within a pass. A process that skipped a parameter sends gradients sooner than one that used it, so on
+    the gradients' channel a sum could meet another process's gradients.
+    """
+    return distributed.new_group(timeout=PATIENCE)
 
 
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:
         total = values.clone(memory_format=torch.contiguous_format)
-        distributed.all_reduce(total)
+        distributed.all_reduce(total, group=_side_channel())
         return total
 
     @staticmethod
@@ -33,25 +64,15 @@ def summed(values: Tensor) -> Tensor:
     return _Sum.apply(values) if several() and torch.is_grad_enabled() else values
 
 
-def sum_gradients(parameters: Sequence[Tensor]) -> None:
-    """One exchange after the backward pass, which so never interleaves with those that ``summed`` makes in it."""
-    if not several():
-        return
-    used = parameters[0].new_tensor([parameter.grad is not None for parameter in parameters])
-    flat = torch.cat([*((torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in parameters), used])
-    distributed.all_reduce(flat)
-    *gradients, used = flat.split([*(parameter.numel() for parameter in parameters), len(parameters)])
-    for parameter, gradient, count in zip(parameters, gradients, used.tolist(), strict=True):
-        parameter.grad = gradient.view_as(parameter) if count else None
-
-
-class _SharedNorm(nn.SyncBatchNorm):
-    """Batch norm over all processes' samples. torch's own does this on GPUs only."""
+class _SharedNorm(_BatchNorm):
+    """SyncBatchNorm for CPUs, which torch's own refuses."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not self.training:
             return super().forward(input)
-        x, axes, shape = input.float(), [0, *range(2, input.ndim)], [-1] + [1] * (input.ndim - 2)
+        x = input.float()
+        axes = [0, *range(2, input.ndim)]
+        shape = [-1] + [1] * (input.ndim - 2)
         total, count = summed(torch.stack([x.sum(axes), x.new_full(x.shape[1:2], x[:, 0].numel())]))
         x = x - (total / count).view(shape)
         variance = summed(x.square().sum(axes)) / count
@@ -61,10 +82,19 @@ class _SharedNorm(nn.SyncBatchNorm):
             self.get_buffer("num_batches_tracked").add_(1)
         return (x * (self.weight * (variance + self.eps).rsqrt()).view(shape) + self.bias.view(shape)).to(input.dtype)
 
+    def _check_input_dim(self, input: Tensor) -> None:
+        """It stands in for norms of any dimension."""
 
-def share_norms(network: nn.Module) -> None:
-    for name, norm in list(network.named_modules()) if several() else []:
-        if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+
+def share_norms(network: nn.Module, device: torch.device) -> None:
+    """Give the batch norms the statistics of all processes' samples."""
+    if not several():
+        return
+    if device.type != "cpu":
+        nn.SyncBatchNorm.convert_sync_batchnorm(network, _side_channel())
+        return
+    for name, norm in list(network.named_modules()):
+        if isinstance(norm, _BatchNorm):
             shared = _SharedNorm(norm.num_features, norm.eps, norm.momentum)
             shared.load_state_dict(norm.state_dict())
             network.set_submodule(name, shared)

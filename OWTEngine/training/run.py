@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +24,7 @@ from OWTEngine.training.keeping_loss import Keeping
 from OWTEngine.training.loop import CHECKPOINT, Loop, own_places
 from OWTEngine.training.methods import METHODS, Method
 from OWTEngine.training.preset import Preset, load_preset
-
-_PATIENCE = timedelta(hours=24)  # the other processes wait while the first prepares the cases
+from OWTEngine.training.processes import PATIENCE
 
 
 def train(
@@ -37,7 +35,7 @@ def train(
 ) -> Path:
     """Train on the data sets, carrying on from the run's checkpoint if it has one. Returns the model folder."""
     run, preset = Path(run), preset if isinstance(preset, Preset) else load_preset(preset)
-    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+    state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
     own_places(preset.schedule, state)
     checkpoint, folder = run / CHECKPOINT, run / "model"
     if folder.exists() and not checkpoint.exists():

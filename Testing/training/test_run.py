@@ -53,27 +53,39 @@ def at_step(monkeypatch, step, action):
     monkeypatch.setattr(Paper, "forward", changed)
 
 
-def test_two_processes_end_with_the_weights_of_one(phantom_data, tmp_path):
-    """The batch of 3 splits unevenly; the compact model has batch norms and a Dice loss over the whole batch."""
-    names = ["paper-2d", "compact-ct"]
-    changes = [*SHORT, "schedule.batch=3", "schedule.optimizer=adamw", "schedule.learning_rate=1e-5"]
+def test_two_processes_end_with_the_weights_of_one(phantom_data, tmp_path, monkeypatch):
+    """Batches split unevenly. All but paper-2d have batch norms and a Dice loss over the whole batch, and the compact
+    model decodes a sample only by chance, so that in some steps one process uses the decoder, or none.
+
+    SiLU stands in for ReLU. Where rounding flips one ReLU of so small a network, the gradients differ by a percent.
+    """
+    common = [*SHORT, "schedule.batch=3", "schedule.optimizer=adamw", "schedule.learning_rate=1e-5"]
+    runs = {
+        "paper-2d": common,
+        "paper-small": [*common, "schedule.batch=5", "schedule.accumulate=2"],
+        "compact-ct": common,
+    }
     script = tmp_path / "both.py"
     script.write_text(
         "from pathlib import Path\n"
+        "import torch\n"
         "from OWTEngine.training import run\n"
         "from Testing.training.tiny import tiny\n"
         "run.export_model = lambda *arguments: None\n"
-        f"for name in {names}:\n"
-        f"    run.train([Path({str(phantom_data)!r})], Path({str(tmp_path)!r}, name, 'two'), tiny(name, *{changes}))\n"
+        "torch.Tensor.relu = torch.Tensor.relu_ = torch.nn.functional.silu\n"
+        f"for name, changes in {runs}.items():\n"
+        f"    run.train([Path({str(phantom_data)!r})], Path({str(tmp_path)!r}, name, 'two'), tiny(name, *changes))\n"
     )
     launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     environment = ONE_THREAD | {"PYTHONPATH": os.curdir, "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run(command("torch.distributed.run", *launch, script), env=environment, check=True, timeout=600)
-    for name in names:
+    for name in ("relu", "relu_"):
+        monkeypatch.setattr(torch.Tensor, name, torch.nn.functional.silu)
+    for name, changes in runs.items():
         train([phantom_data], tmp_path / name / "one", tiny(name, *changes))
         one, two = tmp_path / name / "one", tmp_path / name / "two"
         # At this small rate rounding does not grow, and Adam's moments show any fault in the gradients.
-        assert distance(one, two, "exp_avg") < 0.003 * vector(one, "exp_avg").norm()
+        assert distance(one, two, "exp_avg") < 0.001 * vector(one, "exp_avg").norm()
         assert (vector(one) - vector(two)).abs().mean() < 1e-7  # a step moves each weight by about 1e-5
 
 
