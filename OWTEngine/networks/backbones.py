@@ -1,6 +1,7 @@
 """What the paper's encoders and decoders are made of: MAE's vision transformer, and VQGAN's blocks."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.nn import functional
 from OWTEngine.networks.blocks import LinearAttentionBlock
 
 type Shape = tuple[int, int, int, int]  # of one input: (channels, D, H, W)
+Attention = Literal["linear", "softmax"]
 
 
 def patch_grid(shape: Shape, patch: int) -> tuple[int, int, int]:
@@ -46,14 +48,27 @@ def start_like_mae(network: nn.Module) -> None:
             nn.init.zeros_(layer.bias)
 
 
-class Transformer(nn.Module):
-    """Linear-attention blocks, then a norm."""
+class SoftmaxAttentionBlock(LinearAttentionBlock):
+    """The same layers with the usual attention, as MAE has it."""
 
-    def __init__(self, width: int, heads: int, depth: int) -> None:
+    def forward(self, x: Tensor, kept: Tensor | None = None) -> Tensor:
+        queries, keys, values = self.qkv(self.norm(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mask = None if kept is None else kept[:, None, None]
+        x = x + self.mix(
+            functional.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2)
+        )
+        return x + self.mlp(x)
+
+
+class Transformer(nn.Module):
+    """Attention blocks, then a norm."""
+
+    def __init__(self, width: int, heads: int, depth: int, attention: Attention = "linear") -> None:
         super().__init__()
         if width % heads:
             raise ValueError(f"the width must be a multiple of the {heads} heads")
-        self.blocks = nn.ModuleList(LinearAttentionBlock(width, heads) for _ in range(depth))
+        block = SoftmaxAttentionBlock if attention == "softmax" else LinearAttentionBlock
+        self.blocks = nn.ModuleList(block(width, heads) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, kept: Tensor | None = None) -> Tensor:

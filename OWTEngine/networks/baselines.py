@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from OWTEngine.networks.backbones import Shape, from_patches, patch_grid, start_like_mae, to_patches
+from OWTEngine.networks.backbones import Attention, Shape, from_patches, patch_grid, start_like_mae, to_patches
 from OWTEngine.networks.decoder import PatchDecoder
 from OWTEngine.networks.encoder import PatchEncoder
 
@@ -14,13 +14,15 @@ from OWTEngine.networks.encoder import PatchEncoder
 class MAE(nn.Module):
     """OWT's encoder and decoder with a class token, and nothing between them.
 
-    ``mask`` is the share of the patches that training hides; ``test_mask``, the share that testing hides.
+    ``mask`` is the share of the patches that training hides; ``test_mask``, the share that testing hides. The preset
+    `mae` sets ``attention`` to softmax, as published. Stored presets that lack the key were trained with linear.
     """
 
     def __init__(
         self,
         shape: Shape,
         *,
+        attention: Attention = "linear",
         mask: float = 0.75,
         test_mask: float = 0.25,
         width: int = 768,
@@ -34,8 +36,8 @@ class MAE(nn.Module):
         if not (0 <= mask < 1 and 0 <= test_mask < 1):
             raise ValueError("mask and test_mask must be at least 0 and below 1")
         self.mask, self.test_mask = mask, test_mask
-        self.encoder = PatchEncoder(shape, patch, width, heads, encoder_blocks)
-        self.decoder = PatchDecoder(shape, patch, width, decoder_heads, decoder_blocks)
+        self.encoder = PatchEncoder(shape, patch, width, heads, encoder_blocks, attention)
+        self.decoder = PatchDecoder(shape, patch, width, decoder_heads, decoder_blocks, attention)
         self.class_token, self.mask_token = (nn.Parameter(0.02 * torch.randn(1, 1, width)) for _ in range(2))
         self.patches = len(self.encoder.positions)
         start_like_mae(self)

@@ -34,16 +34,24 @@ class FramedDecoder(nn.Module):
 
 
 class PatchDecoder(nn.Module):
-    """MAE's decoder with linear attention."""
+    """MAE's decoder."""
 
     positions: Tensor
 
-    def __init__(self, shape: backbones.Shape, patch: int, width: int, heads: int, depth: int) -> None:
+    def __init__(
+        self,
+        shape: backbones.Shape,
+        patch: int,
+        width: int,
+        heads: int,
+        depth: int,
+        attention: backbones.Attention = "linear",
+    ) -> None:
         super().__init__()
         self.patch, self.grid = patch, backbones.patch_grid(shape, patch)
         self.embed = nn.Linear(width, width)
         self.register_buffer("positions", backbones.positions(self.grid, width), persistent=False)
-        self.transformer = backbones.Transformer(width, heads, depth)
+        self.transformer = backbones.Transformer(width, heads, depth, attention)
         self.pixels = nn.Linear(width, shape[0] * patch**2)
 
     def draw(self, features: Tensor) -> Tensor:

@@ -51,16 +51,24 @@ class ConvEncoder(nn.Module):
 
 
 class PatchEncoder(nn.Module):
-    """MAE's encoder with linear attention and no class token. Its linear layer is a 1 x patch x patch convolution."""
+    """MAE's encoder without its class token. Its linear layer is a 1 x patch x patch convolution."""
 
     positions: Tensor
 
-    def __init__(self, shape: backbones.Shape, patch: int, width: int, heads: int, depth: int) -> None:
+    def __init__(
+        self,
+        shape: backbones.Shape,
+        patch: int,
+        width: int,
+        heads: int,
+        depth: int,
+        attention: backbones.Attention = "linear",
+    ) -> None:
         super().__init__()
         self.patch, self.grid = patch, backbones.patch_grid(shape, patch)
         self.embed = nn.Linear(shape[0] * patch**2, width)
         self.register_buffer("positions", backbones.positions(self.grid, width), persistent=False)
-        self.transformer = backbones.Transformer(width, heads, depth)
+        self.transformer = backbones.Transformer(width, heads, depth, attention)
 
     def patches(self, image: Tensor) -> Tensor:
         return self.embed(backbones.to_patches(image, self.patch)) + self.positions
