@@ -72,7 +72,8 @@ class SliceEncoder(nn.Module):
         self.up = nn.ModuleList(_Residual(width) for width in widths[last:-1])
         width = tiling.waves.shape[1]
         self.leave = _Conv(widths[last], width, 1)
-        self.blank = nn.Parameter(torch.zeros(1, 1, width))
+        self.leave.norm.weight.data[0] = 0  # this channel is the blank patch's own
+        self.blank = nn.Parameter(4 * torch.eye(1, width)[None])
 
     def forward(self, image: Tensor) -> Tensor:
         """(batch, channels, slices, H, W) to (batch*tiles, patches + 1, width).
@@ -107,7 +108,7 @@ class SliceDecoder(nn.Module):
         super().__init__()
         self.tiling = tiling
         *finer, first = widths[: _level(patch, widths) + 1]
-        layers = [_Conv(tiling.waves.shape[1], first, 1), *(_Residual(first) for _ in range(blocks))]
+        layers: list[nn.Module] = [_Conv(tiling.waves.shape[1], first, 1), *(_Residual(first) for _ in range(blocks))]
         for coarse, fine in pairwise([first, *reversed(finer)]):
             layers += [_Conv(coarse, 4 * fine, 1), nn.PixelShuffle(2), _Residual(fine)]
         self.layers = nn.Sequential(*layers, nn.Conv2d(widths[0], 4 * shape[0], 3, padding=1), nn.PixelShuffle(2))

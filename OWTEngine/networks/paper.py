@@ -76,17 +76,23 @@ class PaperOWT(nn.Module):
         self.restorer = AttentionRestorer(width, math.prod(self.encoder.grid))
         start_like_mae(self)
         if backbone == "conv":
-            self._start_clear(tiling.waves)
+            self._start_clear(tiling.waves, tokens)
         for layer in (self.collector.alpha, self.restorer.phi):
             layer.weight.data *= sharpness
 
     @torch.no_grad()
-    def _start_clear(self, waves: Tensor) -> None:
-        """Tokens start as means of the encoder's channels, and are restored to the patches that they came from."""
+    def _start_clear(self, waves: Tensor, tokens: int) -> None:
+        """Tokens start as means of the encoder's channels, and are restored to the patches that they came from.
+
+        Channel 0 marks the blank patch. Organs, being rare, start by attending to it, and the restorer passes it over.
+        """
         nn.init.eye_(self.collector.gamma.weight)
         nn.init.eye_(self.restorer.psi.weight)
         nn.init.constant_(self.group_encoder.norm.weight, 0.1)
         self.restorer.phi.weight.copy_((waves - waves.mean(0)) / waves.shape[1] ** 0.5)
+        self.restorer.phi.weight[:, 0] = -0.75
+        self.collector.alpha.weight[:tokens, 0] = -0.25
+        self.collector.alpha.weight[tokens:, 0] = 1.4
 
     def encode(self, image: Tensor) -> Tensor:
         """(batch, channels, D + 2*context, H, W) to (batch, groups, tiles*tokens, width)."""

@@ -41,9 +41,10 @@ def share_loss(share: Tensor, target: Tensor, settled: Tensor | None = None, siz
 
 
 def attention_loss(network: PaperOWT, holistic: Tensor, batch: Samples) -> Tensor:
-    """How far each group's attention, as a mean over its tokens, is from lying evenly on its organ (Kullback-Leibler).
+    """How far each group's attention, as a mean over its tokens, is from lying evenly on its organ.
 
-    A small organ counts as much as the background, which it does not in L2. An unlabelled one does not count.
+    This is their Kullback-Leibler divergence and Dice loss. In the latter a pancreas counts as much as the background,
+    which it does not in L2. An unlabelled organ does not count.
     """
     assert isinstance(network.encoder, SliceEncoder)
     groups = network.collector.groups
@@ -51,9 +52,12 @@ def attention_loss(network: PaperOWT, holistic: Tensor, batch: Samples) -> Tenso
         owner = batch.classes * (batch.classes < groups)
         masks = owner == torch.arange(groups, device=owner.device)[:, None, None]
         wanted = network.encoder.spread(masks.float())
-        attention = network.collector.attention(holistic.float()).unflatten(1, (groups, -1)).mean(2)
-        distance = functional.kl_div((attention.view_as(wanted) + 1e-8).log(), wanted, reduction="none").sum(3)
-        return (distance * batch.known[:, None, :groups]).mean()
+        attention = network.collector.attention(holistic.float()).unflatten(1, (groups, -1)).mean(2).view_as(wanted)
+        known = batch.known[:, None, :groups, None]
+        divergence = (known * functional.kl_div((attention + 1e-8).log(), wanted, reduction="none")).sum(3).mean()
+        pairs = torch.stack([attention * wanted, attention.square() + wanted.square()]) * known
+        overlap, total = summed(pairs[..., :-1].sum((1, 2, 4))) + 0.01 * pairs.new_tensor([[1], [2]])
+        return divergence + 1 - (2 * overlap / total).mean()
 
 
 class PictureLoss(nn.Module):

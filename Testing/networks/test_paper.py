@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tomlkit
 import torch
 from scipy.special import softmax
 
@@ -7,10 +8,13 @@ from OWTEngine.networks.backbones import from_patches, positions, to_patches
 from OWTEngine.networks.baselines import MAE
 from OWTEngine.networks.blocks import LinearAttentionBlock
 from OWTEngine.networks.collector import AttentionCollector
+from OWTEngine.networks.convolutional import Tiling
 from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.networks.restorer import AttentionRestorer
+from OWTEngine.training.preset import load_preset
 
 SMALL = {"width": 16, "patch": 4, "heads": 2, "decoder_heads": 2, "encoder_blocks": 1, "decoder_blocks": 1}
+CONV = SMALL | {"backbone": "conv", "conv_widths": (4, 8), "patch": 2, "tokens": 2, "group_blocks": 1}
 SHAPE = (1, 2, 8, 12)
 
 
@@ -55,6 +59,28 @@ def test_attention_is_linear_with_a_softmax_on_queries_and_keys():
     np.testing.assert_allclose(block(x), mixed + block.mlp(mixed), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["mae", "mae-lpips"])
+def test_the_autoencoder_has_softmax_attention(name):
+    network, x = MAE(SHAPE, **load_preset(name).network | SMALL), torch.randn(1, 5, 16)
+    for (block,) in (network.encoder.transformer.blocks, network.decoder.transformer.blocks):
+        queries, keys, values = np.split(linear(block.qkv, block.norm(x)[0].numpy()), 3, axis=1)
+        heads = [
+            softmax(queries[:, part] @ keys[:, part].T / 8**0.5, axis=1) @ values[:, part]
+            for part in (slice(0, 8), slice(8, 16))
+        ]
+        mixed = x + torch.from_numpy(linear(block.mix, np.hstack(heads)))
+        np.testing.assert_allclose(block(x), mixed + block.mlp(mixed), atol=1e-5)
+
+
+def test_a_stored_autoencoder_keeps_its_linear_attention(tmp_path):
+    """Its preset, which its checkpoint repeats, is whole and does not name the attention."""
+    table = load_preset("mae").table()
+    del table["network"]["attention"]
+    (tmp_path / "preset.toml").write_text(tomlkit.dumps(table))
+    network = MAE(SHAPE, **load_preset(tmp_path / "preset.toml").network | SMALL)
+    assert {type(block) for block in network.modules() if hasattr(block, "qkv")} == {LinearAttentionBlock}
+
+
 @pytest.mark.parametrize("backbone", ["vit", "vqgan"])
 def test_a_discarded_group_has_no_effect(backbone):
     network = PaperOWT(SHAPE, 4, backbone=backbone, tokens=3, group_blocks=2, vqgan_widths=(4, 8, 8), **SMALL)
@@ -66,6 +92,24 @@ def test_a_discarded_group_has_no_effect(backbone):
     for n in range(2):
         np.testing.assert_allclose(picture[n], network.decode(groups[n : n + 1, kept[n]])[0], atol=1e-5)
     assert not torch.allclose(picture, network.decode(groups + kept[..., None, None] * torch.randn(16), kept))
+
+
+@pytest.mark.parametrize("tile", [0, 2])
+def test_a_discarded_group_has_no_effect_between_convolutions(tile):
+    network = PaperOWT((1, 1, 8, 12), 3, None, 1, tile=tile, **CONV).eval()
+    groups = network.encode(torch.rand(2, 1, 3, 8, 12))
+    kept = torch.tensor([[True, False, True], [False, True, False]])
+    picture = network.decode(groups.masked_fill(~kept[..., None, None], torch.nan), kept)
+    assert (groups.shape, picture.shape) == ((2, 3, 12 if tile else 2, 16), (2, 1, 1, 8, 12))
+    for n in range(2):
+        np.testing.assert_allclose(picture[n], network.decode(groups[n : n + 1, kept[n]])[0], atol=1e-5)
+
+
+def test_tiles_are_squares_of_patches_and_join_again():
+    tiling, features = Tiling((1, 1, 8, 12), patch=2, tile=2, width=5), torch.rand(2, 5, 4, 6)
+    tiles = tiling.split(features)
+    assert torch.equal(tiles[6 + 3 + 2], features[1, :, 2:, 4:].flatten(1).T)
+    assert torch.equal(tiling.join(tiles), features)
 
 
 def test_a_prompt_is_added_to_every_token_of_its_group():

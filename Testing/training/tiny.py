@@ -47,9 +47,8 @@ CHANGES = {
     "paper-2d": _PAPER,
     "paper-4slice": [*_PAPER, "schedule.batch=4"],
     "paper-small": [
-        *_SLICES, "data.slices=0", "data.context=1", "network.conv_widths=[8, 16]", "network.patch=4",
-        "network.width=32", "network.heads=2", "network.tokens=2", "network.encoder_blocks=1",
-        "network.decoder_blocks=1", "schedule.steps=200", "schedule.learning_rate=0.02",
+        *_SLICES, "data.slices=0", "data.context=1", "network.conv_widths=[12, 16]", "network.width=16",
+        "network.decoder_blocks=1", "schedule.steps=150", "schedule.learning_rate=0.02",
     ],
     "paper-vqgan": [*_PAPER, "network.vqgan_widths=[4, 8, 16]", "network.vqgan_blocks=1", "schedule.batch=4"],
     "paper-text": [*_PAPER, f"text.encoder={TEXT_ENCODER}"],
