@@ -57,7 +57,8 @@ class Canvas:
     def draw(self, case: Case, groups: Sequence[Organ], residual: bool, whole: bool) -> Reply:
         """Leave in the mailbox what differs from the last picture of its kind, or with ``whole``, all of it.
 
-        The kinds are: organs alone, with the background, and residuals. A lesion group is drawn only if it is among ``groups``.
+        The kinds are: organs alone, with the background, and residuals.
+        A lesion group is drawn only if it is among ``groups``.
         """
         assert case.scan
         low, high = case.tokens.window

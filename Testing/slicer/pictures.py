@@ -1,6 +1,6 @@
-"""Render the guide's pictures from the real panel and views: ``python -m Testing.slicer.pictures [FOLDER]``."""
+"""Render the guide's pictures from the real panel and views: ``python -m Testing.slicer.pictures [SCAN...]``."""
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -11,8 +11,8 @@ import vtk
 from PIL import Image
 from vtk.util.numpy_support import vtk_to_numpy
 
+import OWTEngine
 from OWTEngine.inference.demo import sample_scan
-from OWTEngine.search.library import Library
 from Testing.slicer import app_standin
 from Testing.slicer.user import User, slice_logic, visible_views
 
@@ -96,50 +96,95 @@ def shoot(user, path, columns=2, views=None):
     page.save(path, optimize=True)
 
 
-def write_variants(folder):
-    """Stand-ins for other patients: the sample scan, stretched and with another contrast."""
-    scan, notes = SimpleITK.ReadImage(sample_scan()), {}
-    for number, (scale, shift) in enumerate([((1.05, 0.9, 1), 20), ((0.85, 0.85, 0.9), -15), ((1, 1.2, 1.1), 0)], 1):
+def stand_ins(folder):
+    """For want of patients: the sample scan, and copies that are stretched and have another contrast."""
+    scan = SimpleITK.ReadImage(sample_scan())
+    paths = [sample_scan()]
+    for number, (scale, shift) in enumerate([((1.05, 0.9, 1), 20), ((0.85, 0.85, 0.9), -15)], 1):
         other = scan + shift
         other.SetSpacing(np.multiply(scan.GetSpacing(), scale).tolist())
-        SimpleITK.WriteImage(other, folder / f"case{number}.nii.gz")
-        notes[number] = f"the sample, resized, {shift:+} HU"
-    return notes
+        paths.append(folder / f"case{number}.nii.gz")
+        SimpleITK.WriteImage(other, paths[-1])
+    return paths
 
 
-def main(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    user = User()
-    display = user.load(name="CTChest").GetDisplayNode()
+def load(user, path):
+    display = user.load(path, path.name.partition(".")[0].removesuffix("_image")).GetDisplayNode()
     display.SetAutoWindowLevel(False)
     display.SetWindowLevel(400, 75)
+
+
+def groups(user, path, scans, scratch):
     user.tick("liver", "spleen")
     user.view("side by side")
-    shoot(user, folder / "slicer-groups.png", views=2)
+    shoot(user, path, views=2)
 
-    user.click(user.panel.groups.all)
+
+def segments(user, path, scans, scratch):
     user.view("scan")
+    user.click(user.panel.groups.all)
     user.segment()
     user.click_row(user.panel.results.table, 0)
-    shoot(user, folder / "slicer-segments.png")
+    shoot(user, path)
 
-    slicer.mrmlScene.RemoveNode(user.logic.masks.segmentation)
+
+def lesions(user, path, scans, scratch):
+    user.view("scan")
+    user.tick("liver")
+    user.segment()
+    user.tick("liver_lesions")
+    user.view("side by side")
+    if user.panel.results.lesions.rowCount:
+        user.click_row(user.panel.results.lesions, 0)
+    user.logic.masks.segmentation.GetDisplayNode().SetVisibility2DFill(False)
+    shoot(user, path, views=2)
+
+
+def similar(user, path, scans, scratch):
+    searching = user.panel.searching
+    searching.widget.collapsed = False
+    OWTEngine.index(scratch / "library", scans[1:])
+    user.click(searching.choose, scratch / "library")
+    user.tick("liver")
+    user.click(searching.find)
+    user.click_row(searching.table, 0)
+    shoot(user, path, columns=3)
+
+
+def review(user, path, scans, scratch):
+    OWTEngine.segment_many(scans, scratch / "batch", "liver,kidneys,spleen")
+    section = user.panel.reviewing
+    section.widget.collapsed = False
+    user.click(section.open, scratch / "batch")
+    user.click(section.accept)
+    shoot(user, path, views=2)
+    user.click(section.close)
+
+
+PICTURES = {draw.__name__: draw for draw in (groups, segments, lesions, similar, review)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scans", nargs="*", type=Path, help="CTs of different patients; the first is on screen")
+    parser.add_argument("-o", "--output", type=Path, default=Path("docs/pictures"))
+    parser.add_argument("--only", nargs="+", choices=PICTURES, default=list(PICTURES))
+    arguments = parser.parse_args()
+    arguments.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        scans, library, searching = Path(scratch, "scans"), Path(scratch, "library"), user.panel.searching
-        scans.mkdir()
-        notes = write_variants(scans)
-        user.click(searching.choose, library)
-        user.click(searching.add, scans)
-        Library(library).set_notes(notes)
-        user.click(user.panel.groups.none)
-        user.tick("liver")
-        user.click(searching.find)
-        user.click_row(searching.table, 2)
-        shoot(user, folder / "slicer-similar.png", columns=3)
-    user.quit()
+        scans = arguments.scans or stand_ins(Path(scratch))
+        user = User()
+        for name in arguments.only:
+            user.panel.searching.widget.collapsed = True
+            load(user, scans[0])
+            PICTURES[name](user, arguments.output / f"slicer-{name}.png", scans, Path(scratch))
+            assert not user.panel.error.text, user.panel.error.text
+            app_standin.scene.Clear(0)
+            app_standin.layout_manager.setLayout(app_standin.FOUR_UP)
+        user.quit()
     for *_, group in _windows.values():
         group.SetMRMLDisplayableNode(None)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "docs/pictures"))
+    main()

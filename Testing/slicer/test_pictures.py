@@ -9,7 +9,8 @@ from PIL import Image
 @pytest.mark.skipif(sys.platform != "linux", reason="renders through EGL")
 def test_the_guides_pictures_show_marks_and_segments(tmp_path):
     """In a process of its own, since the software renderer and torch each bring an LLVM."""
-    subprocess.run([sys.executable, "-m", "Testing.slicer.pictures", tmp_path], check=True)
+    options = ["-o", tmp_path, "--only", "groups", "segments", "similar"]
+    subprocess.run([sys.executable, "-m", "Testing.slicer.pictures", *options], check=True)
 
     def count(name, test):
         red, green, blue = np.array(Image.open(tmp_path / f"slicer-{name}.png"), int)[:, -900:].transpose(2, 0, 1)
