@@ -23,7 +23,8 @@ class Outline:
 
     @classmethod
     def of(cls, affine: np.ndarray, box: Box, inside: np.ndarray) -> "Outline":
-        return cls(affine, box, np.packbits(inside).tobytes())
+        plain = tuple(slice(int(side.start), int(side.stop)) for side in box)  # numpy's numbers have another digest
+        return cls(affine, plain, np.packbits(inside).tobytes())
 
     @cached_property
     def grid(self) -> Grid:

@@ -133,8 +133,10 @@ class Masks:
         model = current.require_model()
         current.jobs.doing = "Opening the mask"
         reply = yield from current.jobs.worker.call("read_mask", path=path, organs=model.groups[1:])
-        for row in reply["rows"]:
-            row |= {"mark": table.EDITED, "edited": True, "notes": [*current.scan_notes, *reply["notes"]]}
+        own = {"mark": table.EDITED, "edited": True, "notes": [*current.scan_notes, *reply["notes"]]}
+        reply["rows"] = [row | own for row in reply["rows"] if row["found"]]  # a liver's mask is no word on the spleen
+        if not reply["rows"]:
+            raise InputError("That mask is empty. Choose another.")
         replaced = bool(self.segmentation)
         segments.release(volume.node)
         self._pictures.leave_match()

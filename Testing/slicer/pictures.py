@@ -14,8 +14,10 @@ from vtk.util.numpy_support import vtk_to_numpy
 import OWTEngine
 from OWTEngine.inference.demo import sample_scan
 from Testing.slicer import app_standin
-from Testing.slicer.user import User, slice_logic, visible_views
+from Testing.slicer.user import User, as_scan, slice_logic, visible_views
 
+WIDTH = 700  # of all the views
+_BODY_MM = (400, 300)
 _windows = {}
 
 
@@ -72,8 +74,8 @@ def _window(node, renderer, kind, dimensions):
     return window, renderer, interactor, group
 
 
-def shoot(user, path, columns=2, views=None):
-    """The panel, with the layout's views to its right."""
+def shoot(user, path, columns=1, views=None):
+    """The panel, with the layout's views to its right. Each shows the scan's middle, at its own slice."""
     parent = user.widget.parent
     user.idle()
     parent.resize(430, parent.sizeHint.height())
@@ -81,14 +83,21 @@ def shoot(user, path, columns=2, views=None):
     parent.grab().save(str(path))
     with Image.open(path) as grabbed:
         panel = grabbed.convert("RGB")
-    views = visible_views()[:views]
+    views = [view for number, view in enumerate(visible_views()) if views is None or number in views]
     rows = -(-len(views) // columns)
-    width, height = 900 // columns, panel.height // rows
+    width, height = WIDTH // columns, panel.height // rows
     for node in views:
         if node.IsA("vtkMRMLSliceNode"):
             slice_logic(node.GetLayoutName()).ResizeSliceNode(width - 2, height - 2)
     user.idle()
-    page = Image.new("RGB", (panel.width + 900, panel.height), "grey")
+    middle = as_scan(user.logic.current.volume).grid.corners().mean(0)
+    pixel_mm = max(np.divide(_BODY_MM, (width, height)))
+    for node in (view for view in views if view.IsA("vtkMRMLSliceNode")):
+        matrix = slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS())
+        normal, place = matrix[:3, 2:].T
+        node.JumpSliceByCentering(*(middle + normal * ((place - middle) @ normal)))
+        node.SetFieldOfView(pixel_mm * (width - 2), pixel_mm * (height - 2), node.GetFieldOfView()[2])
+    page = Image.new("RGB", (panel.width + WIDTH, panel.height), "grey")
     page.paste(panel)
     for number, node in enumerate(views):
         corner = panel.width + number % columns * width, number // columns * height
@@ -117,7 +126,7 @@ def load(user, path):
 def groups(user, path, scans, scratch):
     user.tick("liver", "spleen")
     user.view("side by side")
-    shoot(user, path, views=2)
+    shoot(user, path, views=[0, 1])
 
 
 def segments(user, path, scans, scratch):
@@ -125,7 +134,7 @@ def segments(user, path, scans, scratch):
     user.click(user.panel.groups.all)
     user.segment()
     user.click_row(user.panel.results.table, 0)
-    shoot(user, path)
+    shoot(user, path, columns=2)
 
 
 def lesions(user, path, scans, scratch):
@@ -137,7 +146,7 @@ def lesions(user, path, scans, scratch):
     if user.panel.results.lesions.rowCount:
         user.click_row(user.panel.results.lesions, 0)
     user.logic.masks.segmentation.GetDisplayNode().SetVisibility2DFill(False)
-    shoot(user, path, views=2)
+    shoot(user, path, views=[0, 1])
 
 
 def similar(user, path, scans, scratch):
@@ -148,7 +157,7 @@ def similar(user, path, scans, scratch):
     user.tick("liver")
     user.click(searching.find)
     user.click_row(searching.table, 0)
-    shoot(user, path, columns=3)
+    shoot(user, path)
 
 
 def review(user, path, scans, scratch):
@@ -157,7 +166,7 @@ def review(user, path, scans, scratch):
     section.widget.collapsed = False
     user.click(section.open, scratch / "batch")
     user.click(section.accept)
-    shoot(user, path, views=2)
+    shoot(user, path, views=[0, 2])
     user.click(section.close)
 
 
@@ -175,7 +184,7 @@ def main():
         scans = arguments.scans or stand_ins(Path(scratch))
         user = User()
         for name in arguments.only:
-            user.panel.searching.widget.collapsed = True
+            user.panel.searching.widget.collapsed = user.panel.reviewing.widget.collapsed = True
             load(user, scans[0])
             PICTURES[name](user, arguments.output / f"slicer-{name}.png", scans, Path(scratch))
             assert not user.panel.error.text, user.panel.error.text

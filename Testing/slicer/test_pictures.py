@@ -13,7 +13,7 @@ def test_the_guides_pictures_show_marks_and_segments(tmp_path):
     subprocess.run([sys.executable, "-m", "Testing.slicer.pictures", *options], check=True)
 
     def count(name, test):
-        red, green, blue = np.array(Image.open(tmp_path / f"slicer-{name}.png"), int)[:, -900:].transpose(2, 0, 1)
+        red, green, blue = np.array(Image.open(tmp_path / f"slicer-{name}.png"), int)[:, -700:].transpose(2, 0, 1)
         return np.count_nonzero(test(red, green, blue))
 
     def yellow(red, green, blue):

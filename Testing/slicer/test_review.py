@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import SimpleITK
 import slicer
+from scipy import ndimage
 
 import OWTEngine
 from OWTEngine.cli import main
@@ -55,6 +56,8 @@ def test_batch_review_edit_accept_measure_index_and_fine_tune(user, batch, tmp_p
     section = open_batch(user, batch)
     assert [row[0] for row in cells(section.table)] == order and "broken" in section.status.text
     assert shown().GetName() == order[0] == "noisy"
+    place = section.accept.mapToGlobal(section.accept.rect.center())
+    assert place.y() - user.panel.widget.mapToGlobal(user.panel.widget.rect.topLeft()).y() < 150
     user.click(section.reject)
     assert row_of(batch, "noisy")["verdict"] == "rejected"
 
@@ -164,3 +167,11 @@ def test_no_edit_is_lost(user, batch, tmp_path):
     assert "noisy" in later.panel.error.text and not later.panel.reviewing.accept.enabled
     later.click(later.panel.reviewing.next)
     assert shown().GetName() == name and later.panel.reviewing.accept.enabled
+
+    lesion = ndimage.binary_erosion(liver, iterations=3)
+    later.logic.masks.segmentation.GetSegmentation().AddEmptySegment("new", "liver metastasis")
+    later.paint("new", lesion)
+    later.click_row(later.panel.reviewing.table, 1)
+    assert np.array_equal(later.voxels("liver"), liver) and np.array_equal(saved(batch, name) == 14, lesion)
+    assert row_of(batch, name, "liver_lesions")["volume_ml"] == str(later.logic.masks.rows[-1]["volume_ml"])
+    assert later.panel.results.lesions.visible
