@@ -4,6 +4,7 @@
 work, which ``poll`` carries on a step at a time and ``wait`` sees to its end.
 """
 
+import logging
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -189,6 +190,7 @@ class OWTSlicerLogic:
         try:
             self.review.leave()
         except InputError as error:  # nothing can catch it in an observer
+            logging.error("The last edit of the reviewed case was not saved.")  # the cause may name a patient's file
             self.review.notes = [f"The last edit was not saved. {error}"]
         self.current.forget()
         self.masks.forget()

@@ -133,6 +133,17 @@ class Panel:
         self.results.refresh()
         self.searching.refresh(lacking, obstacle)
         self.reviewing.refresh(lacking, obstacle)
+        self._raise_review(bool(logic.review.cases))
+
+    def _raise_review(self, raised: bool) -> None:
+        """While a batch is open its section comes first, so that Accept is in sight and stays under the mouse."""
+        layout = self.widget.layout()
+        if raised == (layout.indexOf(self.reviewing.widget) < layout.indexOf(self.inputs.widget)):
+            return
+        for widget, usually_after in ((self.reviewing.widget, self.searching), (self.error, self.progress)):
+            layout.removeWidget(widget)
+            index = layout.indexOf(self.inputs.widget) if raised else layout.indexOf(usually_after.widget) + 1
+            layout.insertWidget(index, widget)
 
     def _install(self) -> None:
         packages.install()
