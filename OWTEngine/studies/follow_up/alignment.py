@@ -1,0 +1,148 @@
+"""Lay each organ of the earlier scan on the same organ of the later one. Organs move apart as the patient breathes."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK
+from scipy import ndimage
+
+from OWTEngine.scans.scan import Scan, sides_along
+from OWTEngine.studies.follow_up.shapes import Shape, moved, on_cubes
+
+_CUBES = 14_000  # in the box round an organ, while it is registered
+_FINEST_MM = 2.0
+_BLUR = 0.8  # cubes
+_SAMPLES = 1_000  # near the surface
+_LEAST_SAMPLES = 60
+_STEPS = 40
+_MOST_SCALE = 1.6  # a fit that changes lengths by more has run away
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Both matrices are 4 x 4, and take RAS points of the earlier scan to the later one."""
+
+    scaled: np.ndarray  # allows for the organ's growth, so that a point goes to the same piece of anatomy
+    rigid: np.ndarray  # the same without the growth, so that pictures keep their millimetres
+    fitted: bool = True  # false for a first guess that registration could not improve
+
+
+def align(pairs: Mapping[str, tuple[Shape, Shape]]) -> dict[str, Alignment]:
+    """For each organ that both scans show, by name. The largest goes first, and tells the others how the body turned."""
+    if not pairs:
+        return {}
+    largest = max(pairs, key=lambda name: min(shape.volume_ml for shape in pairs[name]))
+    before, after = pairs[largest]
+    turn = np.eye(4)
+    turn[:3, :3] = after.axes.T @ before.axes
+    first = _register(before, after, _shifted(*pairs[largest], _body(pairs, turn)))
+    body = _body(pairs, first.rigid)
+
+    def one(name: str) -> Alignment:
+        return first if name == largest else _register(*pairs[name], _shifted(*pairs[name], body))
+
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip(pairs, pool.map(one, pairs), strict=True))
+
+
+def _body(pairs: Mapping[str, tuple[Shape, Shape]], start: np.ndarray) -> np.ndarray:
+    """``start``, shifted by the median of what the organs ask for."""
+    gaps = np.array([_gap(*pair, start) for pair in pairs.values()]).T
+    shift = [np.nanmedian(axis) if np.isfinite(axis).any() else np.nan for axis in gaps]
+    centres = [(after.centre - moved(before.centre, start)) @ after.axes.T for before, after in pairs.values()]
+    axes = next(iter(pairs.values()))[1].axes
+    return _translation(np.where(np.isnan(shift), np.median(centres, 0), shift) @ axes) @ start
+
+
+def _shifted(before: Shape, after: Shape, start: np.ndarray) -> np.ndarray:
+    return _translation(np.nan_to_num(_gap(before, after, start)) @ after.axes) @ start
+
+
+def _gap(before: Shape, after: Shape, start: np.ndarray) -> np.ndarray:
+    """Millimetres along the body's axes: between the centres, or else between the ends that both show, or NaN."""
+    seen = _ends_seen(before) & _ends_seen(after)
+    laid = moved(before.points, start) @ after.axes.T
+    by_ends = after.ends - np.quantile(laid, (0.002, 0.998), 0)
+    by_centres = after.centre @ after.axes.T - laid.mean(0)
+    return np.select([seen.all(0), seen[0], seen[1]], [by_centres, *by_ends], np.nan)
+
+
+def _ends_seen(shape: Shape) -> np.ndarray:
+    """(2, 3), like ``Shape.ends``."""
+    seen = np.array([[side not in shape.result.cuts for side in sides_along(axis)] for axis in shape.axes]).T
+    seen[:, 0] &= not shape.result.organ.facts.tube
+    return seen
+
+
+def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
+    """Refine the rigid ``start`` by least squares between the blurred masks, where both scans show the organ."""
+    box_mm3 = np.prod(before.field.grid.spacing * before.field.grid.shape)
+    edge_mm = max(_FINEST_MM, (box_mm3 / _CUBES) ** (1 / 3))
+    fixed, fixed_known = _blurred(before, edge_mm)
+    moving, moving_known = _blurred(after, edge_mm)
+    near_surface = fixed_known & (np.abs(fixed.voxels - 0.5) < 0.45)
+    if (count := np.count_nonzero(near_surface)) < _LEAST_SAMPLES:
+        return Alignment(start, start, fitted=False)
+    centre = fixed.grid.to_ras(np.argwhere(near_surface))
+    radius_mm = float(np.sqrt(centre.var(0).sum()))
+    centre = centre.mean(0)
+    laid = np.linalg.solve(start, moving.affine)
+
+    # A tube looks the same all along, so that only its neighbours can tell how far it slid, or grew.
+    tube = before.result.organ.facts.tube
+    transform = SimpleITK.TranslationTransform(3) if tube else SimpleITK.Similarity3DTransform()
+    method = SimpleITK.ImageRegistrationMethod()
+    method.SetNumberOfWorkUnits(1)  # so that every run sums in the same order
+    method.SetMetricAsMeanSquares()
+    method.SetMetricFixedMask(_image(near_surface.astype(np.uint8), fixed.affine))
+    method.SetMetricMovingMask(_image(moving_known.astype(np.uint8), laid))
+    method.SetMetricSamplingStrategy(method.REGULAR)
+    method.SetMetricSamplingPercentage(min(_SAMPLES / count, 1), seed=1)
+    method.MetricUseFixedImageGradientFilterOff()
+    method.MetricUseMovingImageGradientFilterOff()
+    method.SetOptimizerAsRegularStepGradientDescent(edge_mm / 2, edge_mm / 100, _STEPS, 0.6, 1e-12)
+    if not tube:
+        transform.SetCenter(centre.tolist())
+        method.SetOptimizerScales([2 * radius_mm**2] * 3 + [1] * 3 + [2 * radius_mm**2])
+    method.SetInitialTransform(transform)
+    try:
+        method.Execute(_image(fixed.voxels, fixed.affine), _image(moving.voxels, laid))
+    except RuntimeError:  # no sample lies where the later scan shows the organ
+        return Alignment(start, start, fitted=False)
+
+    origin, *units = (np.array(transform.TransformPoint(point)) for point in np.eye(4, 3, -1).tolist())
+    fit = _translation(origin)
+    fit[:3, :3] = (units - origin).T
+    scale = np.linalg.det(fit) ** (1 / 3)
+    if method.GetMetricNumberOfValidPoints() < _LEAST_SAMPLES or not 1 / _MOST_SCALE < scale < _MOST_SCALE:
+        return Alignment(start, start, fitted=False)
+    shrink = _translation(centre) @ np.diag([1 / scale] * 3 + [1]) @ _translation(-centre)
+    return Alignment(start @ fit, start @ fit @ shrink)
+
+
+def _blurred(shape: Shape, edge_mm: float) -> tuple[Scan, np.ndarray]:
+    """The mask on coarse cubes, and the cubes at which it is known. Where a scan cuts it, it has no edge."""
+    coarse = on_cubes(shape.field, shape.axes, edge_mm, rim=2)
+    known = np.ones(coarse.voxels.shape, bool)
+    if not shape.whole:
+        places = coarse.grid.to_ras(np.argwhere(known))
+        known = ndimage.binary_erosion(shape.known(places).reshape(known.shape), border_value=1)
+    filled, weight = (ndimage.gaussian_filter(one * known, _BLUR) for one in (coarse.voxels, np.float32(1)))
+    return Scan(filled / np.maximum(weight, 1e-6), coarse.affine), known
+
+
+def _image(voxels: np.ndarray, affine: np.ndarray) -> SimpleITK.Image:
+    image = SimpleITK.GetImageFromArray(voxels)
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    return image
+
+
+def _translation(millimetres: np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, 3] = millimetres
+    return matrix

@@ -1,0 +1,206 @@
+"""Compare two scans of one patient."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from OWTEngine.errors import InputError
+from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
+from OWTEngine.inference.folder import describe
+from OWTEngine.organs import Organ
+from OWTEngine.studies.follow_up.alignment import Alignment, align
+from OWTEngine.studies.follow_up.conditions import Conditions
+from OWTEngine.studies.follow_up.lesions import Burden, LesionChange, Side, burden, described, lesion_changes
+from OWTEngine.studies.follow_up.likeness import same_person
+from OWTEngine.studies.follow_up.limits import Limits, limits_of
+from OWTEngine.studies.follow_up.organs import OrganChange, OrganPair, organ_change, unpaired_change
+from OWTEngine.studies.follow_up.shapes import Shape
+from OWTEngine.studies.follow_up.timepoint import Timepoint
+
+
+def compare(
+    before: ScanLike | Case,
+    after: ScanLike | Case,
+    model: ModelLike = None,
+    series: Sequence[str | None] = (None, None),
+    frame: Sequence[int | None] = (None, None),
+) -> "Comparison":
+    """What changed from one scan, or token file, to the other.
+
+    ``series`` and ``frame`` are as for ``read_scan``, one for each scan.
+    """
+
+    def measured(source: ScanLike | Case, series: str | None, frame: int | None) -> Timepoint:
+        return Timepoint(source if isinstance(source, Case) else open_case(source, model, series, frame, False))
+
+    with ThreadPoolExecutor(2) as pool:  # one is read while the other is encoded
+        return Comparison(*pool.map(measured, (before, after), series, frame))
+
+
+class Comparison:
+    """``limits`` are for a model whose own you have measured. The bundled models have theirs."""
+
+    def __init__(self, before: Timepoint, after: Timepoint, limits: Limits | None = None) -> None:
+        self.before = before
+        self.after = after
+        self.conditions = Conditions.of(before, after)
+        self.limits = limits or _common_limits(before, after)
+        shapes = {name: (shape, after.organs[name]) for name, shape in before.organs.items() if name in after.organs}
+        if not shapes:
+            raise InputError("The two scans show no organ in common. Give two scans of one region.")
+        self.pairs = {name: OrganPair(*shapes[name], alignment) for name, alignment in align(shapes).items()}
+
+    @cached_property
+    def organs(self) -> list[OrganChange]:
+        """Every organ that either scan shows."""
+        before = self.before
+        after = self.after
+        return [
+            organ_change(self.pairs[name], before, after, self.conditions, self.limits)
+            if name in self.pairs
+            else unpaired_change(name, before, after)
+            for name in before.rows | after.rows
+            if name in before.organs or name in after.organs
+        ]
+
+    @cached_property
+    def lesions(self) -> list[LesionChange]:
+        """Every candidate of either scan, largest first. Those that could not be compared have no status."""
+        groups = {group.name: group for one in (self.before, self.after) for group in one.lesion_groups}
+        rows = [row for group in groups.values() for row in self._lesions_of(group)]
+        return sorted(rows, key=lambda row: -max(row.before_ml or 0, row.after_ml or 0))
+
+    @cached_property
+    def burden(self) -> list[Burden]:
+        return list(filter(None, (burden(group.name, self.lesions, self.limits) for group in self.after.lesion_groups)))
+
+    @property
+    def same_person(self) -> bool | None:
+        """None where neither IDs nor shapes can tell."""
+        return self._identity[0]
+
+    @property
+    def warning(self) -> str | None:
+        """That these are two people. It is also the first of the notes."""
+        return self._identity[1] if self.same_person is False else None
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, [self._identity[1], *self._on_scans(), *self._on_verdicts()])))
+
+    def alignment(self, organ: str) -> Alignment:
+        """The organ's own, or if one scan lacks it, that of the nearest organ that both show."""
+        if organ in self.pairs:
+            return self.pairs[organ].alignment
+        own = self.before if organ in self.before.organs else self.after
+        centre = own.organs[organ].centre
+        return self.pairs[min(self.pairs, key=lambda name: math.dist(own.organs[name].centre, centre))].alignment
+
+    def as_json(self) -> dict[str, Any]:
+        """What ``OWTEngine compare --json`` prints."""
+        return {
+            "before": _facts(self.before),
+            "after": _facts(self.after),
+            "same_person": self.same_person,
+            "organs": [asdict(row) for row in self.organs],
+            "lesions": [asdict(row) for row in self.lesions if row.status],
+            "lesions_not_compared": [asdict(row) for row in self.lesions if not row.status],
+            "burden": [asdict(row) for row in self.burden],
+            "notes": self.notes,
+        }
+
+    @cached_property
+    def _identity(self) -> tuple[bool | None, str | None]:
+        # Shapes are the same whoever drew them, so any bundled model's gaps between strangers will do.
+        limits = self.limits if self.limits.stranger_gap_mm else limits_of(describe(self._bundled_name))
+        return same_person(self.before, self.after, self.pairs, limits)
+
+    @property
+    def _bundled_name(self) -> str:
+        return "ct" if self.conditions.modality == "CT" else "mr"
+
+    def _lesions_of(self, group: Organ) -> Iterator[LesionChange]:
+        timepoints = {"earlier": self.before, "later": self.after}
+        first, second = (_by_organ(one, group) for one in timepoints.values())
+        for name in first | second:
+            earlier = first.get(name, [])
+            later = second.get(name, [])
+            pair = self.pairs.get(name)
+            if pair and pair.comparable and all(group in one.lesion_groups for one in timepoints.values()):
+                sides = Side(pair.before, earlier, self.before.values_at), Side(pair.after, later, self.after.values_at)
+                for row in lesion_changes(*sides, pair.alignment.scaled, self.limits):
+                    yield _across_phases(row) if self.conditions.same_phase is False else row
+                continue
+            matrix = self.alignment(name).scaled
+            blind = [which for which, one in timepoints.items() if group not in one.lesion_groups]
+            remark = f"not looked for in the {blind[0]} scan" if blind else "its organ could not be compared"
+            for track in [([one], []) for one in earlier] + [([], [one]) for one in later]:
+                yield replace(described(name, *track, matrix), remark=remark)
+
+    def _on_scans(self) -> Iterator[str]:
+        first = self.before.visit.date
+        second = self.after.visit.date
+        if first and second and second < first:
+            yield f"The scan given as the earlier one is dated {first}, after the other's {second}. Swap them."
+        for which, one, other in (("Earlier", self.before, self.after), ("Later", self.after, self.before)):
+            for note in one.case.notes:
+                yield note if note in other.case.notes else f"{which} scan: {note}"
+
+    def _on_verdicts(self) -> Iterator[str]:
+        conditions = self.conditions
+        if conditions.modality is None:
+            yield "A CT with an MR: attenuation is not compared, and no limit was measured for volumes."
+        elif not self.limits.volume_percent:
+            yield (
+                "What two scans of one day differ by was measured only for the present bundled models, so no change "
+                "is judged. For a verdict, give the scans themselves and leave out --model."
+            )
+        elif conditions.kind == "unlike":
+            cause = "The slices are thick" if conditions.same_contrast else "The scans may differ in contrast"
+            yield f"{cause}, which alone changes volumes, so the limits are wider."
+        if conditions.modality == "MR":
+            yield "MR signal has no fixed scale, so it is not compared."
+        elif conditions.modality and not conditions.same_phase:
+            phases = " and ".join(one.phase or "unknown" for one in (self.before, self.after))
+            yield f"Attenuation is compared only within one contrast phase. These scans' phases are {phases}."
+        if missing := [row.organ.replace("_", " ") for row in self.organs if row.organ not in self.pairs]:
+            yield f"Found in one scan only, and so not compared: {', '.join(missing)}."
+        if count := sum(not row.status for row in self.lesions):
+            yield f"Lesion candidates that could not be compared: {count}. They are in no total."
+        for one in (self.before, self.after):
+            if one.lesion_groups:
+                yield one.model.lesion_notice
+
+
+def _common_limits(before: Timepoint, after: Timepoint) -> Limits:
+    """Two models differ by more than one does from itself."""
+    return limits_of(before.model) if before.model.hash == after.model.hash else Limits()
+
+
+def _by_organ(timepoint: Timepoint, group: Organ) -> dict[str, list[Shape]]:
+    """The group's lesions in each of its organs, such as the two kidneys."""
+    hosts = [timepoint.organs[one.name] for one in timepoint.model.hosts(group) if one.name in timepoint.organs]
+    lesions: dict[str, list[Shape]] = {}
+    for shape in timepoint.lesions:
+        if shape.result.organ.name == group.name:
+            host = hosts[np.argmax([host.filled(shape.points).mean() for host in hosts])]
+            lesions.setdefault(host.result.organ.name, []).append(shape)
+    return lesions
+
+
+def _across_phases(row: LesionChange) -> LesionChange:
+    """A lesion that is plain in one phase may be smaller in another, or invisible."""
+    if not row.status:
+        return row
+    remark = "; ".join(filter(None, [row.remark, "the contrast phases differ"]))
+    return replace(row, status=None, before_ml=row.before_ml or None, after_ml=row.after_ml or None, remark=remark)
+
+
+def _facts(timepoint: Timepoint) -> dict[str, str | None]:
+    date = timepoint.visit.date
+    return {"model": timepoint.model.name, "date": date and date.isoformat(), "phase": timepoint.phase}

@@ -1,0 +1,157 @@
+"""How each lesion candidate changed, and all of them together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from OWTEngine.inference.lesions import axial_diameter_mm
+from OWTEngine.studies.follow_up.common import Part
+from OWTEngine.studies.follow_up.limits import Limits
+from OWTEngine.studies.follow_up.pairing import ball_mm, pair_lesions
+from OWTEngine.studies.follow_up.shapes import Shape, moved
+
+NEW, GONE, GROWN, SHRUNK, STABLE = "new", "gone", "grown", "shrunk", "stable"
+
+_IN_VIEW = 0.75  # of a lesion's place that the other scan must show, for it to be new or gone
+_LEAST_COMMON = 0.5  # of a paired lesion
+_PROBES = 200  # points in a lesion, and as many round it
+_RING_MM = 5.0  # beyond a lesion, where its surroundings are sampled
+_SHIFTS = np.array(list(product((-5.0, 0.0, 5.0), repeat=3)))  # millimetres by which a second look moves about
+_VISIBLE = 0.5  # of a lesion's contrast
+
+
+@dataclass(frozen=True)
+class LesionChange:
+    """One lesion, or several that merged or split. A scan that lacks it has 0 mL, and one that cannot tell None."""
+
+    group: str
+    organ: str
+    status: str | None  # None if it was not compared: ``remark`` says why
+    before_ml: float | None
+    after_ml: float | None
+    before_diameters_mm: tuple[float, ...]  # the longest axial one of each piece
+    after_diameters_mm: tuple[float, ...]
+    before_ras: tuple[float, ...]  # its centre, or the place where it would be
+    after_ras: tuple[float, ...]
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Burden:
+    """The sum of a group's lesions that were compared."""
+
+    group: str
+    before_ml: float
+    after_ml: float
+    change_percent: float | None  # None if there were none before
+    status: str  # grown, shrunk or stable
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """What one scan has of an organ's lesions."""
+
+    organ: Shape
+    lesions: Sequence[Shape]
+    values_at: Callable[[np.ndarray], np.ndarray]  # the scan's, at RAS points
+
+
+def lesion_changes(before: Side, after: Side, matrix: np.ndarray, limits: Limits) -> list[LesionChange]:
+    """``matrix`` takes the organ's RAS points from the earlier scan to the later."""
+    rows = []
+    for earlier, later in pair_lesions(before.lesions, after.lesions, matrix):
+        first = [before.lesions[number] for number in earlier]
+        second = [after.lesions[number] for number in later]
+        row = described(before.organ.result.organ.name, first, second, matrix)
+        if first and second:
+            rows.append(_paired(row, first, second, matrix, limits))
+        elif first:
+            doubt = _why_not_absent(first[0], before, after, matrix, "later")
+            rows.append(replace(row, remark=doubt) if doubt else replace(row, status=GONE, after_ml=0.0))
+        else:
+            doubt = _why_not_absent(second[0], after, before, np.linalg.inv(matrix), "earlier")
+            rows.append(replace(row, remark=doubt) if doubt else replace(row, status=NEW, before_ml=0.0))
+    return rows
+
+
+def described(organ: str, first: Sequence[Shape], second: Sequence[Shape], matrix: np.ndarray) -> LesionChange:
+    """The row of a track, without a status."""
+    before_ras = _centre(first) if first else moved(_centre(second), np.linalg.inv(matrix))
+    after_ras = _centre(second) if second else moved(before_ras, matrix)
+    return LesionChange(
+        [*first, *second][0].result.organ.name,
+        organ,
+        None,
+        *(round(sum(one.volume_ml for one in side), 2) if side else None for side in (first, second)),
+        *(tuple(axial_diameter_mm(one.result.mask) for one in side) for side in (first, second)),
+        *(tuple(place.round(1).tolist()) for place in (before_ras, after_ras)),
+    )
+
+
+def burden(group: str, rows: Sequence[LesionChange], limits: Limits) -> Burden | None:
+    """Of the rows that have a status. Its limit is the sum of theirs, since one scan's masks all err one way."""
+    volumes = [(row.before_ml or 0, row.after_ml or 0) for row in rows if row.group == group and row.status]
+    if not volumes or group not in limits.lesion_mm:
+        return None
+    before_ml, after_ml = (round(sum(side), 2) for side in zip(*volumes, strict=True))
+    limit_ml = 0.0
+    for pair in volumes:
+        least_mm = ball_mm(min(pair))
+        limit_ml += np.pi / 6000 * (least_mm + (limits.lesion(group, least_mm) or 0)) ** 3 - min(pair)
+    percent = round(100 * (after_ml / before_ml - 1), 1) if before_ml else None
+    return Burden(group, before_ml, after_ml, percent, _status(after_ml - before_ml, limit_ml))
+
+
+def _paired(
+    row: LesionChange, first: Sequence[Shape], second: Sequence[Shape], matrix: np.ndarray, limits: Limits
+) -> LesionChange:
+    remarks = []
+    if max(len(first), len(second)) > 1:
+        remarks.append(f"{'merged' if len(first) > len(second) else 'split'}: {len(first)} into {len(second)}")
+    before_ml, after_ml = (sum(one.volume_ml for one in side) for side in (first, second))
+    if not all(one.whole for one in (*first, *second)):
+        earlier = sum(Part.of(one, second[0].known, matrix).volume_ml for one in first)
+        later = sum(Part.of(one, first[0].known, np.linalg.inv(matrix)).volume_ml for one in second)
+        if earlier < _LEAST_COMMON * before_ml or later < _LEAST_COMMON * after_ml:
+            return replace(row, remark="; ".join([*remarks, "much of it is outside one scan"]))
+        before_ml, after_ml = earlier, later
+        remarks.append("the part that both scans show")
+    row = replace(row, before_ml=round(before_ml, 2), after_ml=round(after_ml, 2))
+    limit_mm = limits.lesion(row.group, ball_mm(min(before_ml, after_ml)))
+    if limit_mm is None:
+        return replace(row, remark="; ".join([*remarks, "no limit was measured"]))
+    return replace(row, status=_status(ball_mm(after_ml) - ball_mm(before_ml), limit_mm), remark="; ".join(remarks))
+
+
+def _status(change: float, limit: float) -> str:
+    return STABLE if abs(change) <= limit else GROWN if change > 0 else SHRUNK
+
+
+def _why_not_absent(lesion: Shape, own: Side, other: Side, to_other: np.ndarray, which: str) -> str | None:
+    """The other scan has no candidate at this one's place. That means little if it is out of view, or was missed."""
+    if other.organ.known(moved(lesion.points, to_other)).mean() < _IN_VIEW:
+        return f"outside the {which} scan"
+    core = lesion.points[:: len(lesion.points) // _PROBES + 1]
+    outward = core - lesion.centre
+    outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+    ring = lesion.centre + outward * (ball_mm(lesion.volume_ml) / 2 + _RING_MM)
+    ring = ring[(own.organ.filled(ring) > 0.5) & (lesion.filled(ring) < 0.5)]
+    if not len(ring):
+        return None
+
+    def contrast(side: Side, matrix: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        inner, outer = (side.values_at((moved(one, matrix) + shifts[:, None]).reshape(-1, 3)) for one in (core, ring))
+        return np.median(inner.reshape(len(shifts), -1), 1) - np.median(outer.reshape(len(shifts), -1), 1)
+
+    here = contrast(own, np.eye(4), np.zeros((1, 3)))[0]
+    shifts = _SHIFTS[other.organ.filled(moved(lesion.centre, to_other) + _SHIFTS) > 0.5]
+    if len(shifts) and np.max(np.sign(here) * contrast(other, to_other, shifts)) >= _VISIBLE * abs(here):
+        return f"the {which} scan shows something like it there, which the model did not outline"
+    return None
+
+
+def _centre(lesions: Sequence[Shape]) -> np.ndarray:
+    """Of the largest piece, since that of all may lie between them."""
+    return max(lesions, key=lambda one: one.volume_ml).centre

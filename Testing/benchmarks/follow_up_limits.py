@@ -1,0 +1,233 @@
+"""Measure what two scans of one day differ by: ``python -m Testing.benchmarks.follow_up_limits DATA``.
+
+This rewrites ``OWTEngine/studies/follow_up/limits.json``. Run it whenever bundled weights change.
+No scan of a test folder is used, nor any pair of two visits.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from OWTEngine import open_case, read_scan
+from OWTEngine.scans.scan import Scan
+from OWTEngine.studies.follow_up import limits
+from OWTEngine.studies.follow_up.alignment import align
+from OWTEngine.studies.follow_up.comparison import Comparison
+from OWTEngine.studies.follow_up.likeness import TELLING, gaps_of, strangeness
+from OWTEngine.studies.follow_up.organs import OrganPair
+from OWTEngine.studies.follow_up.pairing import ball_mm
+from OWTEngine.studies.follow_up.timepoint import Timepoint
+from Testing.benchmarks.rescans import Rescan, abdomen, painted, rescanned, spots
+
+SIGMAS = 2.5  # a limit is so many root mean squares: about one normal difference in a hundred is beyond it
+LEAST_PAIRS = 3  # from which an organ's own root mean square is taken
+CUT = 0.01  # slip per millimetre from which a pair tells of the cut rather than of the organ
+LESION_SCALE_MM = 25  # a lesion's limit is twice as wide at this diameter as for a point
+STRANGERS_MISSED = 0.03
+SAME_DAY_CT = [
+    ("follow_up/kits00000_plain", "follow_up/kits00000_late"),
+    ("follow_up/hcc005_visit1_plain", "follow_up/hcc005_visit1_venous"),
+    ("follow_up/hcc005_visit2_arterial_late", "follow_up/hcc005_visit2_venous"),
+    ("unlabelled/hcc009_visit1_plain", "unlabelled/hcc009_visit1_contrast"),
+    ("unlabelled/hcc009_visit2_plain", "unlabelled/hcc009_visit2_contrast"),
+    ("unlabelled/hcc011_arterial_late", "unlabelled/hcc011_venous"),
+]
+WITH_TUMOURS = ["unlabelled/crlm1006", "unlabelled/hcc002_contrast"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of one organ in one pair of scans."""
+
+    source: str  # the earlier scan of a real pair, or what a simulation varied: "position", "injection", "thick"
+    real: bool
+    kind: str
+    organ: str
+    percent: float  # 100 ln(after / before)
+    slip_per_mm: float
+    doubt: float
+    hu: float | None
+
+
+def load(data, name, kind="image"):
+    return read_scan(data / f"{name}_{kind}.nii.gz")
+
+
+def names_in(data, folder):
+    return [f"{folder}/{path.name.removesuffix('_image.nii.gz')}" for path in sorted((data / folder).glob("*_image.*"))]
+
+
+def timepoint(scan):
+    return Timepoint(open_case(scan, background=False))
+
+
+def same_day_mr(data, split):
+    """A T2 and a T1 scan of each person."""
+    return [(name, f"mr_t1/{name[3:]}_t1in") for name in names_in(data, f"mr/{split}")]
+
+
+def differences(comparison, source, real):
+    for name, pair in comparison.pairs.items():
+        if pair.comparable and name not in comparison.before.model.unmeasured:
+            earlier, later = pair.parts
+            means = [one.means.get(name) for one in (comparison.before, comparison.after)]
+            hu = None if None in means or min(earlier.fraction, later.fraction) < 0.9 else means[1] - means[0]
+            percent = 100 * np.log(later.volume_ml / earlier.volume_ml)
+            kind = comparison.conditions.kind if real else "unlike" if source == "thick" else "alike"
+            yield Difference(source, real, kind, name, percent, pair.slip_per_mm, pair.doubt, hu)
+
+
+def real_differences(data, pairs):
+    comparisons = ((pair[0], Comparison(*(timepoint(load(data, name)) for name in pair))) for pair in pairs)
+    return [one for source, comparison in comparisons for one in differences(comparison, source, real=True)]
+
+
+def simulate(data, names, modality):
+    """Each scan against three rescans: organs' differences, pairs of lesions' diameters, and each scan's organs."""
+    rows, lesions, people = [], [], []
+    for number, name in enumerate(names):
+        random = np.random.default_rng(number)
+        scan = replace(load(data, name), modality=modality)
+        if name not in WITH_TUMOURS:
+            scan, labels = abdomen(scan, load(data, name, "label"))
+            if modality == "CT" and number % 2:
+                liver = Scan(labels.voxels == 1, labels.affine)
+                scan = painted(scan, liver, spots(liver, [(mm, mm) for mm in (45, 30, 22, 17, 14, 12, 10)], number), 0)
+        first = timepoint(scan)
+        people.append({organ: first.organs[organ] for organ in TELLING if organ in first.organs})
+        thin, thick = ((2.5, 3, 4, 5), (7.5, 10)) if modality == "CT" else ((5, 6, 8), (9, 10))
+        for source, how in {
+            "position": Rescan(3 * number, random.choice(thin)),
+            "injection": Rescan(3 * number + 1, random.choice(thin), 8, random.uniform(0.8, 1.2), random.uniform(0, 0.55)),
+            "thick": Rescan(3 * number + 2, random.choice(thick)),
+        }.items():
+            comparison = Comparison(first, timepoint(rescanned(scan, how)))
+            rows += differences(comparison, source, real=False)
+            if source != "thick":
+                paired = [row for row in comparison.lesions if row.before_diameters_mm and row.after_diameters_mm]
+                whole = [row for row in paired if "outside" not in row.remark]
+                lesions += [(row.group, ball_mm(row.before_ml), ball_mm(row.after_ml)) for row in whole]
+    return rows, lesions, people
+
+
+def stranger_gaps(people, count=90):
+    pairs = list(combinations(people, 2))
+    gaps = []
+    for number in np.random.default_rng(0).permutation(len(pairs))[:count]:
+        one, other = pairs[number]
+        shapes = {name: (one[name], other[name]) for name in one if name in other}
+        gaps.append(gaps_of({name: OrganPair(*shapes[name], found) for name, found in align(shapes).items()}))
+    return gaps
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def volume_limits(rows, typical_real):
+    """limit = SIGMAS * hypot(the simulated pairs' root mean square, the real pairs').
+
+    Simulation shows how the model wavers, and real pairs add how the body does. An organ with too few real pairs of a
+    kind takes ``typical_real`` for that kind.
+    """
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.kind, row.organ].append(row)
+    volume, doubt = defaultdict(dict), defaultdict(dict)
+    for (kind, organ), own in groups.items():
+        simulated = [row.percent for row in own if not row.real and (row.slip_per_mm < CUT or organ not in TELLING)]
+        real = [row.percent for row in own if row.real]
+        if len(simulated) >= LEAST_PAIRS:
+            spread = np.hypot(rms(simulated), rms(real) if len(real) >= LEAST_PAIRS else typical_real[kind])
+            volume[kind][organ] = round(SIGMAS * float(spread), 1)
+            doubt[kind][organ] = round(max(float(np.quantile([row.doubt for row in own], 0.95)), 0.01), 3)
+    return dict(volume), dict(doubt)
+
+
+def typical(real_rows):
+    """For each kind of pair, a standard deviation from the median over all organs, which one wrong mask cannot move."""
+    kinds = {row.kind for row in real_rows}
+    return {kind: 1.48 * np.median([abs(row.percent) for row in real_rows if row.kind == kind]) for kind in kinds}
+
+
+def fit(rows, lesions, gaps, typical_real, modality):
+    volume, doubt = volume_limits(rows, typical_real)
+    cut = [row for row in rows if not row.real and row.slip_per_mm >= CUT and row.organ in TELLING[:4]]
+    attenuation = defaultdict(dict)
+    for cause, source in (("unenhanced", "position"), ("enhanced", "injection"), ("thick", "thick")):
+        for organ in volume["alike"] if modality == "CT" else ():
+            own = [row.hu for row in rows if (row.source, row.organ) == (source, organ) and row.hu is not None]
+            if len(own) >= LEAST_PAIRS:
+                attenuation[cause][organ] = round(SIGMAS * rms(own), 1)
+    lesion_mm = {}
+    for group in {group for group, *_ in lesions}:
+        errors = [(b - a) / (1 + min(a, b) / LESION_SCALE_MM) for name, a, b in lesions if name == group]
+        lesion_mm[group] = [round(SIGMAS * rms(errors), 2), round(SIGMAS * rms(errors) / LESION_SCALE_MM, 3)]
+    telling = [organ for organ in TELLING if organ in volume["alike"]]
+    usual = {organ: round(float(np.median([one[organ] for one in gaps if organ in one])), 2) for organ in telling}
+    scores = [score for one in gaps if (score := strangeness(one, usual)) is not None]
+    return limits.Limits(
+        volume,
+        doubt,
+        round(SIGMAS * rms([row.percent / 100 / row.slip_per_mm for row in cut]), 1),
+        dict(attenuation),
+        lesion_mm,
+        usual,
+        round(float(np.quantile(scores, STRANGERS_MISSED)), 3),
+    )
+
+
+def measure(data):
+    """For each modality: the differences, the lesions' diameters and the gaps between strangers."""
+    measured = {}
+    for modality, names, pairs in (
+        ("CT", names_in(data, "ct/train") + WITH_TUMOURS, SAME_DAY_CT),
+        ("MR", names_in(data, "mr/train"), same_day_mr(data, "train")),
+    ):
+        rows, lesions, people = simulate(data, names, modality)
+        measured[modality] = rows + real_differences(data, pairs), lesions, stranger_gaps(people)
+    return measured
+
+
+def fitted(measured, modality, without=None):
+    """The limits, from all but the real pair that starts with the scan ``without``."""
+    rows, lesions, gaps = measured[modality]
+    real_ct = [row for row in measured["CT"][0] if row.real and row.source != without]
+    return fit([row for row in rows if row.source != without], lesions, gaps, typical(real_ct), modality)
+
+
+def write(measured):
+    models = {modality.lower(): asdict(fitted(measured, modality)) for modality in measured}
+    limits.FILE.write_text(json.dumps({"version": limits.VERSION, "models": models}, indent=1) + "\n", "utf-8")
+
+
+def print_left_out(data, measured):
+    print("| Scans of one visit | Liver | Spleen | Other organs flagged |\n|---|---|---|---|")
+    for pair in SAME_DAY_CT:
+        comparison = Comparison(*(timepoint(load(data, name)) for name in pair), fitted(measured, "CT", pair[0]))
+        rows = {row.organ: row for row in comparison.organs if row.changed is not None}
+        cells = [
+            f"{row.change_percent:+.1f}% (limit {row.limit_percent}){', FLAGGED' * row.changed}"
+            for row in (rows.pop("liver"), rows.pop("spleen"))
+        ]
+        flagged = [name for name, row in rows.items() if row.changed]
+        others = f"{len(flagged)} of {len(rows)} {' '.join(flagged)}"
+        print("|", " | ".join([" and ".join(Path(name).name for name in pair), *cells, others]), "|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    measured = measure(data)
+    write(measured)
+    print_left_out(data, measured)
+
+
+if __name__ == "__main__":
+    main()
