@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK
 from scipy import ndimage
 
-from OWTEngine.scans.scan import Scan, sides_along
+from OWTEngine.scans.scan import Scan
 from OWTEngine.studies.follow_up.shapes import Shape, moved, on_cubes
 
 _CUBES = 14_000  # in the box round an organ, while it is registered
@@ -62,18 +62,11 @@ def _shifted(before: Shape, after: Shape, start: np.ndarray) -> np.ndarray:
 
 def _gap(before: Shape, after: Shape, start: np.ndarray) -> np.ndarray:
     """Millimetres along the body's axes: between the centres, or else between the ends that both show, or NaN."""
-    seen = _ends_seen(before) & _ends_seen(after)
+    seen = before.ends_seen & after.ends_seen
     laid = moved(before.points, start) @ after.axes.T
     by_ends = after.ends - np.quantile(laid, (0.002, 0.998), 0)
     by_centres = after.centre @ after.axes.T - laid.mean(0)
     return np.select([seen.all(0), seen[0], seen[1]], [by_centres, *by_ends], np.nan)
-
-
-def _ends_seen(shape: Shape) -> np.ndarray:
-    """(2, 3), like ``Shape.ends``."""
-    seen = np.array([[side not in shape.result.cuts for side in sides_along(axis)] for axis in shape.axes]).T
-    seen[:, 0] &= not shape.result.organ.facts.tube
-    return seen
 
 
 def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:

@@ -9,7 +9,7 @@ from OWTEngine.studies.follow_up.shapes import Shape, moved
 
 Known = Callable[[np.ndarray], np.ndarray]  # which RAS points a scan shows
 
-_NUDGE_MM = 3.0
+_NUDGE_MM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Part:
 
     @classmethod
     def of(cls, shape: Shape, other: Known, to_other: np.ndarray) -> "Part":
-        return cls(shape, shape.known(shape.points) & other(moved(shape.points, to_other)))
+        return cls(shape, shape.trusted & other(moved(shape.points, to_other)))
 
     @classmethod
     def all_of(cls, shape: Shape) -> "Part":
@@ -46,8 +46,7 @@ def slip_per_mm(before: Shape, after: Shape, matrix: np.ndarray) -> float:
 
     That is the area of the cut over the volume: nothing for a whole organ, little for a lost tip, much for a sliver.
     """
-    if before.whole and after.whole:
-        return 0.0
+    cut = ~(before.ends_seen & after.ends_seen).all(0)
 
     def change(nudge: np.ndarray) -> float:
         nudged = matrix.copy()
@@ -55,5 +54,5 @@ def slip_per_mm(before: Shape, after: Shape, matrix: np.ndarray) -> float:
         earlier, later = (max(part.fraction, 1e-4) for part in common_parts(before, after, nudged))
         return np.log(later / earlier)
 
-    unmoved = change(np.zeros(3))
-    return float(np.linalg.norm([change(_NUDGE_MM * axis) - unmoved for axis in after.axes]) / _NUDGE_MM)
+    slopes = [(change(_NUDGE_MM * axis) - change(-_NUDGE_MM * axis)) / (2 * _NUDGE_MM) for axis in after.axes[cut]]
+    return float(np.linalg.norm(slopes))

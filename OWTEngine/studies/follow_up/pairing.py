@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from OWTEngine.studies.follow_up.shapes import Shape, moved
 
@@ -26,6 +25,8 @@ def pair_lesions(before: Sequence[Shape], after: Sequence[Shape], matrix: np.nda
     """
     if not (before and after):
         return [([n], []) for n in range(len(before))] + [([], [n]) for n in range(len(after))]
+    from scipy.optimize import linear_sum_assignment
+
     earlier_in_later = _covered(before, after, matrix)
     later_in_earlier = _covered(after, before, np.linalg.inv(matrix))
     overlap = np.maximum(earlier_in_later, later_in_earlier.T)

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from OWTEngine.inference.pictures import grey, plane
 from OWTEngine.scans.resample import resample
-from OWTEngine.scans.scan import Grid
+from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.studies.follow_up.organs import OrganPair
 from OWTEngine.studies.follow_up.shapes import Shape, moved
 from OWTEngine.studies.follow_up.surfaces import height_above
@@ -25,7 +25,8 @@ OUTWARD: Colour = (208, 40, 30)
 UNSEEN: Colour = (95, 95, 95)
 FULL_MM = 10  # a movement that gets the full colour
 
-_COARSER = 4  # a movement is measured at every so many pixels
+_RAYS = 64  # across a picture of a surface
+_SMOOTHING = 0.7  # cubes, so that the steps of slices do not show
 
 
 def section(timepoint: Timepoint, centre: np.ndarray, millimetres: float, coronal: bool = False) -> np.ndarray:
@@ -53,26 +54,26 @@ def drawn(
 def movement(pair: OrganPair, millimetres: float) -> list[Image.Image]:
     """The later organ from the front and from behind, coloured by its height above the earlier surface."""
     field = pair.after.field
-    middle = field.grid.to_ras((np.array(field.grid.shape) - 1) / 2)
     head, back, left = pair.after.axes
-    pixel_mm = millimetres / PIXELS
+    ray_mm = millimetres / _RAYS
     depth_mm = float(field.grid.spacing[1])
     affine = np.eye(4)
-    affine[:3, :3] = np.column_stack([left * pixel_mm, -head * pixel_mm, back * depth_mm])
-    grid = Grid((field.grid.shape[1], PIXELS, PIXELS), affine)
-    affine[:3, 3] = middle - grid.to_ras((np.array(grid.shape) - 1) / 2)
-    solid = resample(field, grid) - 0.5
+    affine[:3, :3] = np.column_stack([left * ray_mm, -head * ray_mm, back * depth_mm])
+    grid = Grid((field.grid.shape[1], _RAYS, _RAYS), affine)
+    affine[:3, 3] = field.grid.corners().mean(0) - grid.corners().mean(0)
+    solid = resample(Scan(ndimage.gaussian_filter(field.voxels, _SMOOTHING), field.affine), grid) - 0.5
 
-    views = [_first_crossing(solid), len(solid) - 1 - _first_crossing(solid[::-1])]
-    sparse = np.indices((PIXELS // _COARSER,) * 2) * _COARSER + _COARSER // 2
-    depths = np.array([depth[*sparse] for depth in views])
+    depths = np.array([_first_crossing(solid), len(solid) - 1 - _first_crossing(solid[::-1])])
     hit = np.isfinite(depths)
-    points = grid.to_ras(np.stack([depths, *np.broadcast_to(sparse[:, None], (2, *depths.shape))], -1)[hit])
+    if not hit.any():
+        return [Image.new("RGB", (PIXELS, PIXELS))] * 2
+    points = grid.to_ras(np.column_stack([depths[hit], np.argwhere(hit)[:, 1:]]))
     heights = np.full(depths.shape, np.nan)
     heights[hit] = height_above(pair.before, moved(points, np.linalg.inv(pair.alignment.rigid)))
     if not pair.after.whole:
         heights[hit] = np.where(pair.after.known(points), heights[hit], np.nan)
-    front, behind = (_shaded(d * depth_mm / pixel_mm, *one) for d, *one in zip(views, heights, hit, strict=True))
+    shadow = np.array(Image.fromarray(solid.max(0)).resize((PIXELS, PIXELS), Image.Resampling.BICUBIC)) > 0
+    front, behind = (_shaded(*view, shadow) for view in zip(depths * depth_mm / ray_mm, heights, strict=True))
     return [front, behind.transpose(Image.Transpose.FLIP_LEFT_RIGHT)]
 
 
@@ -83,15 +84,13 @@ def _first_crossing(solid: np.ndarray) -> np.ndarray:
     return np.where(within > 0, first[0] - within / np.maximum(within - outside, 1e-6), np.nan)
 
 
-def _shaded(depth: np.ndarray, heights: np.ndarray, hit: np.ndarray) -> Image.Image:
-    """``depth`` is in pixels. ``heights`` is coarser, and has values where ``hit``."""
-    if not hit.any():
-        return Image.new("RGB", depth.shape)
-    heights = heights[*ndimage.distance_transform_edt(~hit, return_distances=False, return_indices=True)]
+def _shaded(depth: np.ndarray, heights: np.ndarray, shadow: np.ndarray) -> Image.Image:
+    """``depth`` is in rays' widths, and NaN where a ray missed. ``shadow`` is the picture's pixels that are drawn."""
+    slope = np.minimum(np.nan_to_num(np.hypot(*np.gradient(depth)), nan=3), 3)
+    light = 0.45 + 0.55 / np.hypot(1, ndimage.gaussian_filter(slope, 0.6))
+    heights = heights[*ndimage.distance_transform_edt(np.isnan(depth), return_distances=False, return_indices=True)]
     scale = np.array([INWARD, UNMOVED, OUTWARD]).T
     colours = np.stack([np.interp(heights, (-FULL_MM, 0, FULL_MM), channel) for channel in scale], -1)
     colours[np.isnan(heights)] = UNSEEN
-    flat = Image.fromarray(colours.astype(np.uint8)).resize(depth.shape, Image.Resampling.BILINEAR)
-    slope = np.nan_to_num(np.hypot(*np.gradient(depth)), nan=3)
-    light = np.isfinite(depth) * (0.45 + 0.55 / np.hypot(1, ndimage.gaussian_filter(np.minimum(slope, 3), 1.5)))
-    return Image.fromarray((np.array(flat) * light[..., None]).astype(np.uint8))
+    small = Image.fromarray((colours * light[..., None]).astype(np.uint8))
+    return Image.fromarray(np.array(small.resize(shadow.shape, Image.Resampling.BICUBIC)) * shadow[..., None])

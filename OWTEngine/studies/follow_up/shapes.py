@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.scans.resample import resample
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Grid, Scan, sides_along
 
 UPRIGHT = np.array([[0.0, 0, 1], [0, -1, 0], [-1, 0, 0]])  # the head, the back and the patient's left, in RAS
 
@@ -48,6 +48,11 @@ class Shape:
         return self.result.mask.grid.to_ras(self.indices + within)
 
     @cached_property
+    def trusted(self) -> np.ndarray:
+        """Which of ``points`` are ``known``."""
+        return self.known(self.points)
+
+    @cached_property
     def centre(self) -> np.ndarray:
         return self.result.mask.grid.to_ras(self.result.centre)
 
@@ -55,6 +60,13 @@ class Shape:
     def ends(self) -> np.ndarray:
         """(2, 3): how far it reaches along each of the axes, either way, in millimetres from the RAS origin."""
         return np.quantile(self.points @ self.axes.T, (0.002, 0.998), 0)
+
+    @cached_property
+    def ends_seen(self) -> np.ndarray:
+        """(2, 3): which of ``ends`` are the organ's own."""
+        seen = np.array([[side not in self.result.cuts for side in sides_along(axis)] for axis in self.axes]).T
+        seen[:, 0] &= not self.result.organ.facts.tube
+        return seen
 
     def known(self, points: np.ndarray) -> np.ndarray:
         """At which RAS points this scan can tell whether the organ is there."""
