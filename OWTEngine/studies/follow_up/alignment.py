@@ -98,7 +98,8 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
     method.SetOptimizerAsRegularStepGradientDescent(edge_mm / 2, edge_mm / 100, _STEPS, 0.6, 1e-12)
     if not tube:
         transform.SetCenter(centre.tolist())
-        method.SetOptimizerScales([2 * radius_mm**2] * 3 + [1] * 3 + [2 * radius_mm**2])
+        # A turn slides most of a round surface along itself, so that it needs longer steps than growth does.
+        method.SetOptimizerScales([0.4 * radius_mm**2] * 3 + [1] * 3 + [2 * radius_mm**2])
     method.SetInitialTransform(transform)
     try:
         method.Execute(_image(fixed.voxels, fixed.affine), _image(moving.voxels, laid))

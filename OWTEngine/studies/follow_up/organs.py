@@ -15,6 +15,7 @@ from OWTEngine.studies.follow_up.surfaces import mean_gap_mm
 from OWTEngine.studies.follow_up.timepoint import Timepoint
 
 _LEAST_COMMON = 0.1  # of the organ that either scan shows
+_LEAST_ADRIFT = 0.3  # of an adult's organ, where the scans share neither its top nor its bottom: any two slivers fit
 _FILLING = ("stomach", "gallbladder")
 
 
@@ -60,7 +61,13 @@ class OrganPair:
     @property
     def comparable(self) -> bool:
         """What a cut leaves in common is known only through the alignment."""
-        return not self.partial or (self.alignment.fitted and min(p.fraction for p in self.parts) >= _LEAST_COMMON)
+        if not self.partial:
+            return True
+        facts = self.organ.facts
+        anchored = facts.tube or (self.before.ends_seen & self.after.ends_seen)[:, 0].any()
+        least_ml = 0 if anchored else _LEAST_ADRIFT * (facts.usual_ml or 0)
+        enough = all(part.fraction >= _LEAST_COMMON and part.volume_ml > least_ml for part in self.parts)
+        return self.alignment.fitted and enough
 
     @cached_property
     def slip_per_mm(self) -> float:
