@@ -69,10 +69,8 @@ def _print_tables(result: "Comparison") -> None:
     if result.lesions:
         print()
         _print_table([wording.LESION_TITLES, *(wording.lesion_cells(*row) for row in enumerate(result.lesions, 1))])
-    elif result.before.lesion_groups or result.after.lesion_groups:
-        print(wording.NO_CANDIDATES)
-    for total in result.burden:
-        print(line(wording.burden_sentence(total)))
+    for total in wording.totals(result):
+        print(line(total))
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -90,7 +90,7 @@ def lesions(data):
     right = sum(counts[course] for course, counts in outcomes.items())
     print(f"\nRight: {right} of {sum(counts.total() for counts in outcomes.values())}. Changes where none was painted: {false}\n")
     real = Comparison(measured(data, "lesions/lits000"), measured(data, "lesions/lits001"))
-    print("lits000 to lits001:", *map(wording.burden_sentence, real.burden), Counter(row.status for row in real.lesions))
+    print("lits000 to lits001:", *wording.totals(real), Counter(row.status for row in real.lesions))
 
 
 def people(data):

@@ -37,6 +37,10 @@ class LesionChange:
     after_ras: tuple[float, ...]
     remark: str = ""
 
+    @property
+    def changed(self) -> bool:
+        return self.status not in (None, STABLE)
+
 
 @dataclass(frozen=True)
 class Burden:

@@ -23,7 +23,7 @@ class Timepoint:
         self.lesion_groups = [group for group in model.lesions if case.tokens.looked_for(group.name)]
         """Those that were looked for."""
         found = segment(case, [group.name for group in (*model.organs, *self.lesion_groups)])
-        self.labels = found.mask
+        self.results = found.results
         self.rows = {row.organ: row for row in found.measurements}
         grid = case.tokens.grid
         self.axes = grid.steps / grid.spacing[:, None]

@@ -1,11 +1,11 @@
 """A comparison's rows as people read them: in the terminal, on the page and in the panel."""
 
+from OWTEngine.studies.follow_up.comparison import Comparison
 from OWTEngine.studies.follow_up.lesions import Burden, LesionChange
 from OWTEngine.studies.follow_up.organs import OrganChange
 
 ORGAN_TITLES = ("Organ", "Before, mL", "After, mL", "Change", "Limit", "Volume", "Attenuation", "Remark")
 LESION_TITLES = ("Candidate", "Before, mm", "After, mm", "Before, mL", "After, mL", "Status", "Remark")
-NO_CANDIDATES = "The model outlined no lesion candidate, which does not mean that there is no lesion."
 _ABSENT = "-"
 
 
@@ -43,7 +43,32 @@ def lesion_cells(number: int, row: LesionChange) -> list[str]:
     ]
 
 
-def burden_sentence(row: Burden) -> str:
+def organ_brief(row: OrganChange) -> list[str]:
+    """In four narrow cells."""
+    name, before, after, percent, limit, verdict, attenuation, _ = organ_cells(row)
+    lines = [f"{percent}, {verdict}" if row.change_percent is not None else row.remark]
+    if row.changed is False:
+        lines = [f"{percent}, within {limit}"]
+    if row.attenuation_changed:
+        lines.append(attenuation)
+    volumes = (text if text == _ABSENT else f"{text} mL" for text in (before, after))
+    return [name + " (part)" * row.partial, *volumes, "\n".join(lines)]
+
+
+def lesion_brief(number: int, row: LesionChange) -> list[str]:
+    _, before, after, _, _, status, remark = lesion_cells(number, row)
+    diameters = (text if text == _ABSENT else f"{text} mm" for text in (before, after))
+    return [f"candidate {number}", *diameters, f"{status}\n{remark}".strip()]
+
+
+def totals(comparison: Comparison) -> list[str]:
+    """What is said of all lesions together."""
+    if not comparison.lesions and (comparison.before.lesion_groups or comparison.after.lesion_groups):
+        return ["The model outlined no lesion candidate, which does not mean that there is no lesion."]
+    return list(map(_total, comparison.burden))
+
+
+def _total(row: Burden) -> str:
     percent = "" if row.change_percent is None else f" ({row.change_percent:+.0f}%)"
     return f"Total of {title(row.group)}: {_number(row.before_ml)} to {_number(row.after_ml)} mL{percent}, {row.status}."
 
