@@ -1,7 +1,8 @@
 """Lay each organ of the earlier scan on the same organ of the later one. Organs move apart as the patient breathes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,14 +38,23 @@ def align(pairs: Mapping[str, tuple[Shape, Shape]]) -> dict[str, Alignment]:
     before, after = pairs[largest]
     turn = np.eye(4)
     turn[:3, :3] = after.axes.T @ before.axes
-    first = _register(before, after, _shifted(*pairs[largest], _body(pairs, turn)))
-    body = _body(pairs, first.rigid)
+    with _quiet(), ThreadPoolExecutor(2) as pool:
+        first = _register(before, after, _shifted(before, after, _body(pairs, turn)))
+        body = _body(pairs, first.rigid)
+        others = {name: pair for name, pair in pairs.items() if name != largest}
+        fits = {name: pool.submit(_register, *pair, _shifted(*pair, body)) for name, pair in others.items()}
+        return {name: fits[name].result() if name in fits else first for name in pairs}
 
-    def one(name: str) -> Alignment:
-        return first if name == largest else _register(*pairs[name], _shifted(*pairs[name], body))
 
-    with ThreadPoolExecutor(2) as pool:
-        return dict(zip(pairs, pool.map(one, pairs), strict=True))
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """ITK prints a warning where masks do not overlap, which ``fitted`` says already."""
+    shown = SimpleITK.ProcessObject.GetGlobalWarningDisplay()
+    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
+    try:
+        yield
+    finally:
+        SimpleITK.ProcessObject.SetGlobalWarningDisplay(shown)
 
 
 def _body(pairs: Mapping[str, tuple[Shape, Shape]], start: np.ndarray) -> np.ndarray:
