@@ -40,7 +40,7 @@ COURSES = {"new": (0, 1), "gone": (1, 0), "grown": (1, 1.35), "shrunk": (1.35, 1
 
 @cache
 def measured(data, name):
-    return timepoint(load(data, name))
+    return timepoint(load(data, name), lesions=False)
 
 
 def held_out(data):
@@ -51,15 +51,15 @@ def growth(data):
     """Each organ of each test scan is made 15% larger, and 15% smaller, in a rescan."""
     errors, flagged, others = defaultdict(list), Counter(), []
     for number, (scan, labels) in enumerate(held_out(data)):
-        first = timepoint(scan)
+        first = timepoint(scan, lesions=False)
         for seed, (organ, percent) in enumerate(product(TELLING, (15, -15)), 1000 + 10 * number):
             how = Rescan(seed, (3, 5, 4)[seed % 3], degrees=10, grow=(TABLE[organ].label, 1 + percent / 100))
-            rows = {row.organ: row for row in Comparison(first, timepoint(rescanned(scan, how, labels))).organs}
+            rows = {row.organ: row for row in Comparison(first, timepoint(rescanned(scan, how, labels), lesions=False)).organs}
             errors[organ].append(abs((rows[organ].change_percent or 0) - percent))
             flagged[organ] += bool(rows[organ].changed)
         for seed in range(2000 + 2 * number, 2002 + 2 * number):
             how = Rescan(seed, (3, 5)[seed % 2], degrees=10, cut=0.45 * (seed % 2 == number % 2))
-            rows = Comparison(first, timepoint(rescanned(scan, how))).organs
+            rows = Comparison(first, timepoint(rescanned(scan, how), lesions=False)).organs
             others += [bool(row.changed or row.attenuation_changed) for row in rows if row.changed is not None]
     print("| Changed by 15% | Flagged | Within 3 points | Mean error | Worst error |\n|---|---|---|---|---|")
     for organ, own in errors.items():
@@ -89,7 +89,7 @@ def lesions(data):
         print(f"| {course} | {', '.join(f'{count} {status}' for status, count in counts.most_common())} |")
     right = sum(counts[course] for course, counts in outcomes.items())
     print(f"\nRight: {right} of {sum(counts.total() for counts in outcomes.values())}. Changes where none was painted: {false}\n")
-    real = Comparison(measured(data, "lesions/lits000"), measured(data, "lesions/lits001"))
+    real = Comparison(*(timepoint(load(data, f"lesions/lits00{number}")) for number in (0, 1)))
     print("lits000 to lits001:", *wording.totals(real), Counter(row.status for row in real.lesions))
 
 

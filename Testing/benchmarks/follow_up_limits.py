@@ -8,7 +8,7 @@ import argparse
 import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
@@ -62,8 +62,8 @@ def names_in(data, folder):
     return [f"{folder}/{path.name.removesuffix('_image.nii.gz')}" for path in sorted((data / folder).glob("*_image.*"))]
 
 
-def timepoint(scan):
-    return Timepoint(open_case(scan, background=False))
+def timepoint(scan, lesions=True):
+    return Timepoint(open_case(scan, background=False, lesions=lesions))
 
 
 def same_day_mr(data, split):
@@ -83,39 +83,44 @@ def differences(comparison, source, real):
 
 
 def real_differences(data, pairs):
-    comparisons = ((pair[0], Comparison(*(timepoint(load(data, name)) for name in pair))) for pair in pairs)
+    comparisons = ((pair[0], Comparison(*(timepoint(load(data, name), lesions=False) for name in pair))) for pair in pairs)
     return [one for source, comparison in comparisons for one in differences(comparison, source, real=True)]
 
 
-def simulate(data, names, modality):
-    """Each scan against three rescans: organs' differences, pairs of lesions' diameters, and each scan's organs."""
-    rows, lesions, people = [], [], []
-    for number, name in enumerate(names):
-        random = np.random.default_rng(number)
-        scan = replace(load(data, name), modality=modality)
+def rescan_differences(data, name, modality, number):
+    """One scan against three rescans. Returns the differences, and the scan's organs that tell people apart."""
+    random = np.random.default_rng(number)
+    scan, _ = abdomen(replace(load(data, name), modality=modality), load(data, name, "label"))
+    first = timepoint(scan, lesions=False)
+    thin, thick = ((2.5, 3, 4, 5), (7.5, 10)) if modality == "CT" else ((5, 6, 8), (9, 10))
+    injection = random.uniform(0.8, 1.2)
+    rows = []
+    for source, how in {
+        "position": Rescan(3 * number, random.choice(thin)),
+        "injection": Rescan(3 * number + 1, random.choice(thin), injection=injection, cut=random.uniform(0.1, 0.5)),
+        "thick": Rescan(3 * number + 2, random.choice(thick)),
+    }.items():
+        rows += differences(Comparison(first, timepoint(rescanned(scan, how), lesions=False)), source, real=False)
+    return rows, {organ: first.organs[organ] for organ in TELLING if organ in first.organs}
+
+
+def lesion_diameters(data):
+    """The group and both diameters of each lesion that is found in a scan and its rescan: painted ones, and real."""
+    lesions = []
+    for number, name in enumerate(names_in(data, "ct/train")[::2] + 2 * WITH_TUMOURS):
+        scan = load(data, name)
         if name not in WITH_TUMOURS:
             scan, labels = abdomen(scan, load(data, name, "label"))
-            if modality == "CT" and number % 2:
-                liver = Scan(labels.voxels == 1, labels.affine)
-                scan = painted(scan, liver, spots(liver, [(mm, mm) for mm in (45, 30, 22, 17, 14, 12, 10)], number), 0)
-        first = timepoint(scan)
-        people.append({organ: first.organs[organ] for organ in TELLING if organ in first.organs})
-        thin, thick = ((2.5, 3, 4, 5), (7.5, 10)) if modality == "CT" else ((5, 6, 8), (9, 10))
-        for source, how in {
-            "position": Rescan(3 * number, random.choice(thin)),
-            "injection": Rescan(3 * number + 1, random.choice(thin), 8, random.uniform(0.8, 1.2), random.uniform(0, 0.55)),
-            "thick": Rescan(3 * number + 2, random.choice(thick)),
-        }.items():
-            comparison = Comparison(first, timepoint(rescanned(scan, how)))
-            rows += differences(comparison, source, real=False)
-            if source != "thick":
-                paired = [row for row in comparison.lesions if row.before_diameters_mm and row.after_diameters_mm]
-                whole = [row for row in paired if "outside" not in row.remark]
-                lesions += [(row.group, ball_mm(row.before_ml), ball_mm(row.after_ml)) for row in whole]
-    return rows, lesions, people
+            liver = Scan(labels.voxels == 1, labels.affine)
+            scan = painted(scan, liver, spots(liver, [(mm, mm) for mm in (45, 30, 24, 20, 17, 14, 12, 10)], number), 0)
+        how = Rescan(500 + number, (2.5, 3, 5)[number % 3], injection=np.random.default_rng(number).uniform(0.8, 1.2))
+        for row in Comparison(timepoint(scan), timepoint(rescanned(scan, how))).lesions:
+            if row.before_diameters_mm and row.after_diameters_mm and "outside" not in row.remark:
+                lesions.append((row.group, ball_mm(row.before_ml), ball_mm(row.after_ml)))
+    return lesions
 
 
-def stranger_gaps(people, count=90):
+def stranger_gaps(people, count=70):
     pairs = list(combinations(people, 2))
     gaps = []
     for number in np.random.default_rng(0).permutation(len(pairs))[:count]:
@@ -182,21 +187,17 @@ def fit(rows, lesions, gaps, typical_real, modality):
     )
 
 
-def measure(data):
-    """For each modality: the differences, the lesions' diameters and the gaps between strangers."""
-    measured = {}
-    for modality, names, pairs in (
-        ("CT", names_in(data, "ct/train") + WITH_TUMOURS, SAME_DAY_CT),
-        ("MR", names_in(data, "mr/train"), same_day_mr(data, "train")),
-    ):
-        rows, lesions, people = simulate(data, names, modality)
-        measured[modality] = rows + real_differences(data, pairs), lesions, stranger_gaps(people)
-    return measured
+def measure(data, modality):
+    """The organs' differences, and the gaps between strangers."""
+    names = enumerate(names_in(data, f"{modality.lower()}/train"))
+    simulated, people = zip(*(rescan_differences(data, name, modality, number) for number, name in names), strict=True)
+    real = real_differences(data, SAME_DAY_CT if modality == "CT" else same_day_mr(data, "train"))
+    return [*chain(*simulated), *real], stranger_gaps(people)
 
 
 def fitted(measured, modality, without=None):
     """The limits, from all but the real pair that starts with the scan ``without``."""
-    rows, lesions, gaps = measured[modality]
+    rows, gaps, lesions = measured[modality]
     real_ct = [row for row in measured["CT"][0] if row.real and row.source != without]
     return fit([row for row in rows if row.source != without], lesions, gaps, typical(real_ct), modality)
 
@@ -209,7 +210,7 @@ def write(measured):
 def print_left_out(data, measured):
     print("| Scans of one visit | Liver | Spleen | Other organs flagged |\n|---|---|---|---|")
     for pair in SAME_DAY_CT:
-        comparison = Comparison(*(timepoint(load(data, name)) for name in pair), fitted(measured, "CT", pair[0]))
+        comparison = Comparison(*(timepoint(load(data, name), lesions=False) for name in pair), fitted(measured, "CT", pair[0]))
         rows = {row.organ: row for row in comparison.organs if row.changed is not None}
         cells = [
             f"{row.change_percent:+.1f}% (limit {row.limit_percent}){', FLAGGED' * row.changed}"
@@ -224,7 +225,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    measured = measure(data)
+    measured = {"CT": (*measure(data, "CT"), lesion_diameters(data)), "MR": (*measure(data, "MR"), [])}
     write(measured)
     print_left_out(data, measured)
 
