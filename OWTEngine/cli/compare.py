@@ -24,7 +24,10 @@ def add_commands(commands: Commands) -> None:
     add_overwrite(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     add_model(parser)
-    for option, kind, what in (("--series", series, "series of a DICOM folder"), ("--frame", frame, "volume of a 4D scan")):
+    for option, kind, what in (
+        ("--series", series, "series of a DICOM folder"),
+        ("--frame", frame, "volume of a 4D scan"),
+    ):
         text = f"which {what}, for each scan; {_NONE} for one that needs no choice"
         parser.add_argument(option, type=kind, nargs=2, default=(None, None), metavar=("FIRST", "SECOND"), help=text)
 

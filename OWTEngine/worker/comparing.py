@@ -115,10 +115,14 @@ class Comparing:
             matrix = self._to_own(lesion.organ).copy()
             matrix[:3, 3] += own - moved(np.array(other), matrix)
             cells = wording.lesion_brief(number, lesion)
-            rows.append({"organ": lesion.organ, "cells": cells, "flagged": lesion.changed, "matrix": matrix, "centre": own})
+            rows.append(
+                {"organ": lesion.organ, "cells": cells, "flagged": lesion.changed, "matrix": matrix, "centre": own}
+            )
         return [row | {"in_both": row["organ"] in comparison.pairs} for row in rows]
 
 
 def _outlines(timepoint: Timepoint) -> list[tuple[Organ, Outline]]:
     results = timepoint.results.items()
-    return [(group, Outline.of(timepoint.case.tokens.scan_grid.affine, one.box, one.mask.voxels)) for group, one in results]
+    return [
+        (group, Outline.of(timepoint.case.tokens.scan_grid.affine, one.box, one.mask.voxels)) for group, one in results
+    ]

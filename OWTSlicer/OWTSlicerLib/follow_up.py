@@ -104,7 +104,9 @@ class FollowUp:
 
     def _row_of(self, organs: Sequence[str]) -> int | None:
         rows = self.reply["rows"] if self.reply else []
-        return next((n for name in organs for n, row in enumerate(rows) if row["organ"] == name and row["in_both"]), None)
+        return next(
+            (n for name in organs for n, row in enumerate(rows) if row["organ"] == name and row["in_both"]), None
+        )
 
     def _open(self, other: InputVolume | Found) -> Steps[None]:
         self.close()
@@ -164,7 +166,9 @@ class FollowUp:
         if display and self.reply["same_scale"] and not generated:
             window = (display.GetWindowLevelMin(), display.GetWindowLevelMax())
         marks = {"ANOTHER PERSON?": self.reply["warning"], nodes.GENERATED: generated}
-        mark = "\n".join(["OTHER VISIT", *(text for text, holds in marks.items() if holds)][bool(self.reply["warning"]) :])
+        mark = "\n".join(
+            ["OTHER VISIT", *(text for text, holds in marks.items() if holds)][bool(self.reply["warning"]) :]
+        )
         node = nodes.volume(_OTHER, f"{self.other_name} (aligned by OWT)", mark, affine, window)
         if isinstance(image, np.ndarray):
             slicer.util.updateVolumeFromArray(node, image)
@@ -221,11 +225,15 @@ class FollowUp:
             return
         jobs = self._current.jobs
         jobs.doing = "Blending"
-        blend = yield from jobs.worker.call("compare.blend", organ=self.reply["rows"][self.row]["organ"], weight=self.weight)
+        blend = yield from jobs.worker.call(
+            "compare.blend", organ=self.reply["rows"][self.row]["organ"], weight=self.weight
+        )
         if self.reply and (volume := self._current.input):
             name = f"{nodes.GENERATED} blend"
             mark = f"{name}\nnot a patient's image"
-            node = nodes.volume("visit blend", f"{name} of two visits", mark, volume.place(blend["affine"]), blend["window"])
+            node = nodes.volume(
+                "visit blend", f"{name} of two visits", mark, volume.place(blend["affine"]), blend["window"]
+            )
             nodes.put_under(volume.parent, "visit blend")
             slicer.util.updateVolumeFromArray(node, blend["voxels"])
 

@@ -54,7 +54,10 @@ def growth(data):
         first = timepoint(scan, lesions=False)
         for seed, (organ, percent) in enumerate(product(TELLING, (15, -15)), 1000 + 10 * number):
             how = Rescan(seed, (3, 5, 4)[seed % 3], degrees=10, grow=(TABLE[organ].label, 1 + percent / 100))
-            rows = {row.organ: row for row in Comparison(first, timepoint(rescanned(scan, how, labels), lesions=False)).organs}
+            rows = {
+                row.organ: row
+                for row in Comparison(first, timepoint(rescanned(scan, how, labels), lesions=False)).organs
+            }
             errors[organ].append(abs((rows[organ].change_percent or 0) - percent))
             flagged[organ] += bool(rows[organ].changed)
         for seed in range(2000 + 2 * number, 2002 + 2 * number):
@@ -88,14 +91,22 @@ def lesions(data):
     for course, counts in outcomes.items():
         print(f"| {course} | {', '.join(f'{count} {status}' for status, count in counts.most_common())} |")
     right = sum(counts[course] for course, counts in outcomes.items())
-    print(f"\nRight: {right} of {sum(counts.total() for counts in outcomes.values())}. Changes where none was painted: {false}\n")
+    print(
+        f"\nRight: {right} of {sum(counts.total() for counts in outcomes.values())}. Changes where none was painted: {false}\n"
+    )
     real = Comparison(*(timepoint(load(data, f"lesions/lits00{number}")) for number in (0, 1)))
     print("lits000 to lits001:", *wording.totals(real), Counter(row.status for row in real.lesions))
 
 
 def people(data):
     """Without DICOM IDs, so that shapes alone decide."""
-    ct = [*names_in(data, "ct/test"), *names_in(data, "lesions")[1:], *(pair[1] for pair in SAME_DAY_CT[:2]), SAME_DAY_CT[3][1], SAME_DAY_CT[5][1]]
+    ct = [
+        *names_in(data, "ct/test"),
+        *names_in(data, "lesions")[1:],
+        *(pair[1] for pair in SAME_DAY_CT[:2]),
+        SAME_DAY_CT[3][1],
+        SAME_DAY_CT[5][1],
+    ]
     mr = [*names_in(data, "mr/test"), TWO_VISITS[-1][0], *names_in(data, "mr_unlabelled")]
     print("| Pairs | Warned | Could not tell |\n|---|---|---|")
     for title, pairs in {
@@ -120,7 +131,9 @@ def speed(data):
         write_picture(scan, folder / "before.nii.gz")
         write_picture(replace(scan, voxels=np.roll(scan.voxels, (9, -14), (1, 2))), folder / "after.nii.gz")
         for title, extra in (("compare", []), ("compare -o", ["-o", folder / "out", "--overwrite"])):
-            seconds, megabytes = process(3, COMMAND, "compare", folder / "before.nii.gz", folder / "after.nii.gz", *extra)
+            seconds, megabytes = process(
+                3, COMMAND, "compare", folder / "before.nii.gz", folder / "after.nii.gz", *extra
+            )
             print(f"{title}: {seconds:.2f} s, {megabytes:.0f} MB")
 
 

@@ -83,7 +83,9 @@ def differences(comparison, source, real):
 
 
 def real_differences(data, pairs):
-    comparisons = ((pair[0], Comparison(*(timepoint(load(data, name), lesions=False) for name in pair))) for pair in pairs)
+    comparisons = (
+        (pair[0], Comparison(*(timepoint(load(data, name), lesions=False) for name in pair))) for pair in pairs
+    )
     return [one for source, comparison in comparisons for one in differences(comparison, source, real=True)]
 
 
@@ -210,7 +212,9 @@ def write(measured):
 def print_left_out(data, measured):
     print("| Scans of one visit | Liver | Spleen | Other organs flagged |\n|---|---|---|---|")
     for pair in SAME_DAY_CT:
-        comparison = Comparison(*(timepoint(load(data, name), lesions=False) for name in pair), fitted(measured, "CT", pair[0]))
+        comparison = Comparison(
+            *(timepoint(load(data, name), lesions=False) for name in pair), fitted(measured, "CT", pair[0])
+        )
         rows = {row.organ: row for row in comparison.organs if row.changed is not None}
         cells = [
             f"{row.change_percent:+.1f}% (limit {row.limit_percent}){', FLAGGED' * row.changed}"

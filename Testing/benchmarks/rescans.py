@@ -36,7 +36,9 @@ def rescanned(scan: Scan, how: Rescan, labels: Scan | None = None) -> Scan:
     step = np.array([pixel_mm, pixel_mm, how.slice_mm / parts])
     counts = (size_mm * (1, 1, 1 - how.cut) / (pixel_mm, pixel_mm, how.slice_mm)).astype(int) * (1, 1, parts)
     start = -size_mm / 2 + step * random.random(3) + (0, 0, how.cut * size_mm[2] * (how.seed % 2))
-    z, y, x = (np.float32(start[n] + step[n] * axis) for n, axis in zip((2, 1, 0), np.indices(counts[::-1]), strict=True))
+    z, y, x = (
+        np.float32(start[n] + step[n] * axis) for n, axis in zip((2, 1, 0), np.indices(counts[::-1]), strict=True)
+    )
 
     # A breath, as shears, which bend organs and keep their volumes.
     for target, across, most_mm in ((z, y, 6), (z, x, 4), (y, z, 4), (x, y, 2)):

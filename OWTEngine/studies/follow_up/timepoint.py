@@ -56,7 +56,9 @@ class Timepoint:
         """At these RAS points: the scan's, or else the reconstruction's. Outside it, ``beyond`` or the nearest."""
         picture = self._picture
         index = picture.grid.to_index(points).T
-        return ndimage.map_coordinates(picture.voxels, index, np.float32, 1, "nearest" if beyond is None else "constant", beyond or 0)
+        return ndimage.map_coordinates(
+            picture.voxels, index, np.float32, 1, "nearest" if beyond is None else "constant", beyond or 0
+        )
 
     @cached_property
     def _picture(self) -> Scan:

@@ -70,7 +70,9 @@ def totals(comparison: Comparison) -> list[str]:
 
 def _total(row: Burden) -> str:
     percent = "" if row.change_percent is None else f" ({row.change_percent:+.0f}%)"
-    return f"Total of {title(row.group)}: {_number(row.before_ml)} to {_number(row.after_ml)} mL{percent}, {row.status}."
+    return (
+        f"Total of {title(row.group)}: {_number(row.before_ml)} to {_number(row.after_ml)} mL{percent}, {row.status}."
+    )
 
 
 def _verdict(changed: bool | None, change: float, more: str, less: str) -> str:

@@ -85,7 +85,9 @@ def test_a_darker_liver_is_flagged_only_within_one_phase(case, timepoint):
     def with_values(change):
         return Timepoint(replace(case, scan=replace(case.scan, voxels=change(case.scan.voxels).astype(np.int16))))
 
-    fatty = with_values(lambda voxels: voxels - 50 * case.mask(case.model.description.select("liver")).voxels.astype(int))
+    fatty = with_values(
+        lambda voxels: voxels - 50 * case.mask(case.model.description.select("liver")).voxels.astype(int)
+    )
     rows = by_organ(Comparison(timepoint, fatty))
     assert rows["liver"].change_hu == pytest.approx(-50, abs=1) and rows["liver"].attenuation_changed
     assert rows["spleen"].attenuation_changed is rows["liver"].changed is False

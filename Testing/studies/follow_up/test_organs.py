@@ -66,7 +66,9 @@ def test_the_limit_follows_the_scans_and_the_masks(grown):
 @pytest.mark.parametrize("growth", [1, 0.85])
 @pytest.mark.parametrize("first, second", [((-75, 75), (-10, 75)), ((-75, 30), (-35, 75))])
 def test_a_cut_organ_is_compared_on_the_part_that_both_show(first, second, growth):
-    pair = paired(Scanner(heights=first).shape(name="spleen"), Scanner(MOTION, 5, second).shape(LOBES, "spleen", growth))
+    pair = paired(
+        Scanner(heights=first).shape(name="spleen"), Scanner(MOTION, 5, second).shape(LOBES, "spleen", growth)
+    )
     row = change(pair)
     assert row.partial and row.before_ml < 0.9 * pair.before.volume_ml
     assert row.change_percent == pytest.approx(100 * (growth - 1), abs=2.5)
