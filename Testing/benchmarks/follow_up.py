@@ -91,9 +91,8 @@ def lesions(data):
     for course, counts in outcomes.items():
         print(f"| {course} | {', '.join(f'{count} {status}' for status, count in counts.most_common())} |")
     right = sum(counts[course] for course, counts in outcomes.items())
-    print(
-        f"\nRight: {right} of {sum(counts.total() for counts in outcomes.values())}. Changes where none was painted: {false}\n"
-    )
+    total = sum(counts.total() for counts in outcomes.values())
+    print(f"\nRight: {right} of {total}. Changes where none was painted: {false}\n")
     real = Comparison(*(timepoint(load(data, f"lesions/lits00{number}")) for number in (0, 1)))
     print("lits000 to lits001:", *wording.totals(real), Counter(row.status for row in real.lesions))
 

@@ -26,7 +26,7 @@ class Rescan:
 
 
 def rescanned(scan: Scan, how: Rescan, labels: Scan | None = None) -> Scan:
-    """The patient moved, turned and in another breath, on other slices, with other noise. Only ``grow`` changes a volume."""
+    """The patient moved, turned and in another breath, on other slices, with other noise. Volumes stay."""
     random = np.random.default_rng(how.seed)
     grid = scan.grid
     centre = grid.corners().mean(0)

@@ -31,7 +31,7 @@ class Alignment:
 
 
 def align(pairs: Mapping[str, tuple[Shape, Shape]]) -> dict[str, Alignment]:
-    """For each organ that both scans show, by name. The largest goes first, and tells the others how the body turned."""
+    """Of each pair, by name. The largest organ goes first, and tells the others how the body turned."""
     if not pairs:
         return {}
     largest = max(pairs, key=lambda name: min(shape.volume_ml for shape in pairs[name]))

@@ -19,6 +19,7 @@ _LEAST_COMMON = 0.5  # of a paired lesion
 _PROBES = 200  # points in a lesion, and as many round it
 _RING_MM = 5.0  # beyond a lesion, where its surroundings are sampled
 _SHIFTS = np.array(list(product((-5.0, 0.0, 5.0), repeat=3)))  # millimetres by which a second look moves about
+_WELL_INSIDE = 0.9  # of an organ's field
 _VISIBLE = 0.5  # of a lesion's contrast
 
 
@@ -141,19 +142,20 @@ def _why_not_absent(lesion: Shape, own: Side, other: Side, to_other: np.ndarray,
     outward = core - lesion.centre
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
     ring = lesion.centre + outward * (ball_mm(lesion.volume_ml) / 2 + _RING_MM)
-    ring = ring[(own.organ.filled(ring) > 0.5) & (lesion.filled(ring) < 0.5)]
-    if not len(ring):
-        return None
-
-    def contrast(side: Side, matrix: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        inner, outer = (side.values_at((moved(one, matrix) + shifts[:, None]).reshape(-1, 3)) for one in (core, ring))
-        return np.median(inner.reshape(len(shifts), -1), 1) - np.median(outer.reshape(len(shifts), -1), 1)
-
-    here = contrast(own, np.eye(4), np.zeros((1, 3)))[0]
-    shifts = _SHIFTS[other.organ.filled(moved(lesion.centre, to_other) + _SHIFTS) > 0.5]
-    if len(shifts) and np.max(np.sign(here) * contrast(other, to_other, shifts)) >= _VISIBLE * abs(here):
+    ring = ring[lesion.filled(ring) < 0.5]
+    here = _contrast(own, core, ring)
+    there = (_contrast(other, moved(core, to_other) + shift, moved(ring, to_other) + shift) for shift in _SHIFTS)
+    if any(np.sign(here) * contrast >= _VISIBLE * abs(here) for contrast in there):
         return f"the {which} scan shows something like it there, which the model did not outline"
     return None
+
+
+def _contrast(side: Side, core: np.ndarray, ring: np.ndarray) -> float:
+    """Within the organ alone, since the fat beside it is as dark as a lesion. NaN if little of either lies there."""
+    inner, outer = (points[side.organ.filled(points) > _WELL_INSIDE] for points in (core, ring))
+    if min(len(inner), len(outer)) < _PROBES / 10:
+        return np.nan
+    return float(np.median(side.values_at(inner)) - np.median(side.values_at(outer)))
 
 
 def _centre(lesions: Sequence[Shape]) -> np.ndarray:
