@@ -24,6 +24,7 @@ from OWTEngine.studies.follow_up.pairing import ball_mm
 from OWTEngine.studies.follow_up.timepoint import Timepoint
 from Testing.benchmarks.rescans import Rescan, abdomen, painted, rescanned, spots
 
+SIMULATED = 12  # training scans of each modality that are scanned again
 SIGMAS = 2.5  # a limit is so many root mean squares: about one normal difference in a hundred is beyond it
 LEAST_PAIRS = 3  # from which an organ's own root mean square is taken
 CUT = 0.01  # slip per millimetre from which a pair tells of the cut rather than of the organ
@@ -191,7 +192,7 @@ def fit(rows, lesions, gaps, typical_real, modality):
 
 def measure(data, modality):
     """The organs' differences, and the gaps between strangers."""
-    names = enumerate(names_in(data, f"{modality.lower()}/train"))
+    names = enumerate(names_in(data, f"{modality.lower()}/train")[:SIMULATED])
     simulated, people = zip(*(rescan_differences(data, name, modality, number) for number, name in names), strict=True)
     real = real_differences(data, SAME_DAY_CT if modality == "CT" else same_day_mr(data, "train"))
     return [*chain(*simulated), *real], stranger_gaps(people)

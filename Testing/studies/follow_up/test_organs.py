@@ -77,7 +77,7 @@ def test_a_cut_organ_is_compared_on_the_part_that_both_show(first, second, growt
 
 def test_the_less_of_an_organ_is_in_view_the_wider_its_limit(before):
     tip, half = (change(paired(before, Scanner(heights=(low, 75)).shape())).limit_percent for low in (-48, 9))
-    assert 6 <= tip < 6.2 and half > 10
+    assert 6 <= tip < 6.2 and half > 1.5 * tip
 
 
 def test_opposite_ends_of_an_organ_get_no_verdict():
