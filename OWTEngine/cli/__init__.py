@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from OWTEngine.cli import evaluate, scans, search, studies, train
+from OWTEngine.cli import compare, evaluate, scans, search, studies, train
 from OWTEngine.errors import InputError
 
 
@@ -23,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     scans.add_commands(commands)
     studies.add_commands(commands)
     search.add_commands(commands)
+    compare.add_commands(commands)
     train.add_commands(commands)
     evaluate.add_commands(commands)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the model needs

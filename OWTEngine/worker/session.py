@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,16 +14,16 @@ from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.measure import with_details
 from OWTEngine.inference.runtime import import_runtime
 from OWTEngine.organs import Organ
-from OWTEngine.scans.limits import check_grid
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.scans.values import stack
 from OWTEngine.worker.canvas import Canvas
 from OWTEngine.worker.corrections import Corrections
 from OWTEngine.worker.mailbox import Mailbox, Reply
 from OWTEngine.worker.outlines import Drawing, Outline
 from OWTEngine.worker.replies import Row, mask_reply, segments_reply
+from OWTEngine.worker.volumes import take_scan
 
 if TYPE_CHECKING:
+    from OWTEngine.worker.comparing import Comparing
     from OWTEngine.worker.reviewing import Reviewing
 
 
@@ -47,17 +46,19 @@ class Session:
 
         return Reviewing(self._mailbox)
 
+    @cached_property
+    def compare(self) -> "Comparing":
+        from OWTEngine.worker.comparing import Comparing
+
+        return Comparing(self._mailbox, lambda: self._case)
+
     def hold(
         self, shape: list[int], dtype: str, affine: np.ndarray, modality: str | None, own_affine: np.ndarray
     ) -> None:
         """Take the voxels in the mailbox for the scan."""
-        with self._mailbox.read_voxels() as file:
-            stored = np.fromfile(file, dtype).reshape(shape)
-        self._mailbox.delete_voxels()
-        self._scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), affine, modality)
-        self._own_grid = Grid(stored.shape, own_affine)
         self.chores = iter(())
-        check_grid(self._scan.grid, Path("The scan"))
+        self._scan = take_scan(self._mailbox, shape, dtype, affine, modality)
+        self._own_grid = Grid(self._scan.voxels.shape, own_affine)
 
     def open(self, model: str | None) -> Reply:
         """Encode the scan."""

@@ -18,6 +18,7 @@ from OWTEngine.organs import Organ
 from OWTSlicerLib import nodes, segments, settings, table, views
 from OWTSlicerLib.current import CurrentScan
 from OWTSlicerLib.edits import Edits
+from OWTSlicerLib.follow_up import FollowUp
 from OWTSlicerLib.jobs import Jobs
 from OWTSlicerLib.masks import Masks
 from OWTSlicerLib.match import OpenMatch
@@ -39,7 +40,8 @@ class OWTSlicerLogic:
         self.masks = Masks(self.current, self.pictures, self.edits)
         self.similar = Similar(self.current, self.match)
         self.review = Review(self.current, self.select)
-        self.edits.followers += [self.pictures.renew, self.similar.renew]
+        self.follow_up = FollowUp(self.current, self.pictures)
+        self.edits.followers += [self.follow_up.renew, self.pictures.renew, self.similar.renew]
         self._observer = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, lambda *_: self._forget())
         views.prepare()
 
@@ -102,7 +104,11 @@ class OWTSlicerLogic:
     def tick(self, names: Sequence[str], without: Sequence[str] = ()) -> None:
         """Make these the ticked groups. An organ's lesions are ticked with it, unless they are among ``without``."""
         before = settings.load()
-        settings.change(ticked=list(names), without=list(without), view=before.view or "reconstruction")
+        settings.change(ticked=list(names), without=list(without))
+        if self.follow_up.shown:
+            self.follow_up.align_on([name for name in names if name not in before.ticked] or names)
+            return
+        settings.change(view=before.view or "reconstruction")
         self.pictures.redraw(reach=bool(set(names) - set(before.ticked)))
         self.masks.redraw_preview()
 
@@ -145,6 +151,7 @@ class OWTSlicerLogic:
         self.review.jobs.stop()
         self.similar.indexing.stop()
         self.match.close()
+        self.follow_up.close()
         segments.end_preview()
         slicer.mrmlScene.RemoveObserver(self._observer)
 
@@ -156,8 +163,10 @@ class OWTSlicerLogic:
         if changed:
             self.jobs.report = ""
             self.similar.forget()
+            self.follow_up.close()
             if volume is None or (before and before.node is volume.node):
                 self.pictures.clear()
+        self.follow_up.poll()
         if volume:
             nodes.put_under(volume.parent, "picture", "preview")
             self.masks.follow(volume)

@@ -57,8 +57,8 @@ class Pictures:
         self._match.close()
 
     def leave_match(self) -> None:
-        """If a match is open, return to the chosen view."""
-        if self._match.opened:
+        """If a match or another visit is on screen, return to the chosen view."""
+        if self._match.opened or views.shows(views.BEFORE):
             self.arrange()
 
     def clear(self) -> None:

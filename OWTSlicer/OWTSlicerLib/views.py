@@ -14,8 +14,10 @@ SCAN = "OWTScan"
 BESIDE = "OWTBeside"
 BLEND = "OWTBlend"
 MATCH = "OWTMatch"
+BEFORE, BETWEEN, AFTER = VISITS = ("OWTBefore", "OWTBetween", "OWTAfter")
 _LABELS = {SCAN: "Scan", BESIDE: "OWT", BLEND: "Blend", MATCH: "Match"}
-_LAYOUTS = {(SCAN, BESIDE): 7401, (SCAN, BLEND, MATCH): 7402}
+_LABELS |= {BEFORE: "Before", BETWEEN: "Blend", AFTER: "After"}
+_LAYOUTS = {(SCAN, BESIDE): 7401, (SCAN, BLEND, MATCH): 7402, VISITS: 7403, (BEFORE, AFTER): 7404}
 _GROUP = 74  # linking stays within a view group, so the user's views are not linked with these
 _EARLIER = "OWT.EarlierLayout"
 _KEPT_OUT = "OWT.KeptOut"
@@ -70,8 +72,11 @@ def replace(old: Any, new: Any) -> None:
             composite.SetBackgroundVolumeID(new.GetID())
 
 
-def show_linked(volumes: dict[str, Any]) -> None:
-    """A volume for each of the module's views, the scan's first. They start at the slice that the user was on."""
+def show_linked(volumes: dict[str, Any], scan: Any = None) -> None:
+    """A volume for each of the module's views. They start at the slice that the user was on.
+
+    ``scan`` is the one that is worked on, where no view is the scan's own.
+    """
     if (layout := _layout_node()) is None:
         return
     number = _LAYOUTS[tuple(volumes)]
@@ -82,12 +87,12 @@ def show_linked(volumes: dict[str, Any]) -> None:
     if not (maximised and maximised.GetLayoutName() == [*volumes][-1]):  # or the user is looking at the result
         layout.RemoveAllMaximizedViewNodes()
     slicer.app.layoutManager().setLayout(number)
-    _set_background(volumes[SCAN])
+    _set_background(scan or volumes[SCAN])
     logics = [slicer.app.applicationLogic().GetSliceLogicByLayoutName(name) for name in volumes]
     for logic, volume in zip(logics, volumes.values(), strict=True):
         logic.GetSliceNode().SetViewGroup(_GROUP)  # loading a scene turns any group but 0 into 1
         composite = logic.GetSliceCompositeNode()
-        composite.SetBackgroundVolumeID(volume.GetID())
+        composite.SetBackgroundVolumeID(volume and volume.GetID())
         composite.SetLinkedControl(True)
         composite.SetHotLinkedControl(True)
     if earlier != number:
@@ -100,7 +105,7 @@ def show_linked(volumes: dict[str, Any]) -> None:
             node.GetSliceToRAS().DeepCopy(lead.GetSliceToRAS())
             node.UpdateMatrices()
             _set_span(node, span)
-    _keep_segments_out([BLEND, MATCH] if MATCH in volumes else [])
+    _keep_segments_out([name for name in volumes if name not in (SCAN, BESIDE)])
     marks.watch()
 
 
@@ -113,8 +118,22 @@ def restore() -> None:
 
 
 def leave_match() -> None:
-    if (layout := _layout_node()) and layout.GetViewArrangement() == _LAYOUTS[SCAN, BLEND, MATCH]:
+    if shows(MATCH):
         restore()
+
+
+def shows(name: str) -> bool:
+    """Whether the layout has this one of the module's views."""
+    layout = _layout_node()
+    return bool(layout) and any(name in names and layout.GetViewArrangement() == _LAYOUTS[names] for names in _LAYOUTS)
+
+
+def show_only_in(display: Any, name: str) -> None:
+    """Let a display node be seen in that slice view alone."""
+    view = slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+    display.RemoveAttribute(_KEPT_OUT)
+    display.SetViewNodeIDs([view.GetID()] if view else [])
+    display.SetVisibility(bool(view))
 
 
 def centre(point: Sequence[float] | np.ndarray) -> None:
@@ -175,7 +194,7 @@ def _keep_segments_out(names: list[str]) -> None:
     """Segments show in every view unless told otherwise, and do not belong over another patient's scan."""
     views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
     for display in slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode"):
-        if names and not display.GetNumberOfViewNodeIDs():
+        if names and (display.GetAttribute(_KEPT_OUT) or not display.GetNumberOfViewNodeIDs()):
             display.SetAttribute(_KEPT_OUT, "1")
             display.SetViewNodeIDs([view.GetID() for view in views if view.GetLayoutName() not in names])
         elif not names and display.GetAttribute(_KEPT_OUT):
@@ -210,7 +229,7 @@ def _description(names: Sequence[str]) -> str:
         return f'<item><view class="vtkMRMLSliceNode" singletontag="{name}">{entries}</view></item>'
 
     row = f'<layout type="horizontal">{"".join(map(view, names))}</layout>'
-    if MATCH in names:
+    if BESIDE not in names:
         return row
     solid = (
         '<view class="vtkMRMLViewNode" singletontag="1"><property name="viewlabel" action="default">1</property></view>'

@@ -11,6 +11,7 @@ from OWTEngine.errors import InputError
 from OWTSlicerLib import packages, segments, views
 from OWTSlicerLib.logic import OWTSlicerLogic
 from OWTSlicerLib.panel import controls
+from OWTSlicerLib.panel.following import Following
 from OWTSlicerLib.panel.groups import Groups
 from OWTSlicerLib.panel.inputs import Inputs
 from OWTSlicerLib.panel.results import Results
@@ -40,6 +41,7 @@ class Panel:
         self.segmenting = Segmenting(logic, self._act)
         self.results = Results(logic, self._act)
         self.searching = Searching(logic, self._act)
+        self.following = Following(logic, self._act)
         self.reviewing = Reviewing(logic, self._act)
         self.progress = controls.Progress(lambda: self._act(logic.cancel))
         self.report = controls.label()
@@ -56,6 +58,7 @@ class Panel:
             self.report,
             self.results.widget,
             self.searching.widget,
+            self.following.widget,
             self.reviewing.widget,
         )
         self.widget.layout().addStretch(1)
@@ -132,6 +135,7 @@ class Panel:
         self.segmenting.refresh(obstacle)
         self.results.refresh()
         self.searching.refresh(lacking, obstacle)
+        self.following.refresh(obstacle)
         self.reviewing.refresh(lacking, obstacle)
         self._raise_review(bool(logic.review.cases))
 
