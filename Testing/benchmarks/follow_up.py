@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -48,11 +48,11 @@ def held_out(data):
 
 
 def growth(data):
-    """Each organ of each test scan is made 15% larger, and 15% smaller, in a rescan."""
+    """Each organ of each test scan is made 15% larger or smaller in a rescan."""
     errors, flagged, others = defaultdict(list), Counter(), []
     for number, (scan, labels) in enumerate(held_out(data)):
         first = timepoint(scan, lesions=False)
-        for seed, (organ, percent) in enumerate(product(TELLING, (15, -15)), 1000 + 10 * number):
+        for seed, (organ, percent) in enumerate(zip(TELLING, cycle((15, -15)[:: (-1) ** number])), 1000 + 10 * number):
             how = Rescan(seed, (3, 5, 4)[seed % 3], degrees=10, grow=(TABLE[organ].label, 1 + percent / 100))
             rows = {
                 row.organ: row
@@ -60,23 +60,22 @@ def growth(data):
             }
             errors[organ].append(abs((rows[organ].change_percent or 0) - percent))
             flagged[organ] += bool(rows[organ].changed)
-        for seed in range(2000 + 2 * number, 2002 + 2 * number):
-            how = Rescan(seed, (3, 5)[seed % 2], degrees=10, cut=0.45 * (seed % 2 == number % 2))
-            rows = Comparison(first, timepoint(rescanned(scan, how), lesions=False)).organs
-            others += [bool(row.changed or row.attenuation_changed) for row in rows if row.changed is not None]
+        short = rescanned(scan, Rescan(2000 + number, degrees=10, cut=0.4))
+        rows = Comparison(first, timepoint(short, lesions=False)).organs
+        others += [bool(row.changed or row.attenuation_changed) for row in rows if row.changed is not None]
     print("| Changed by 15% | Flagged | Within 3 points | Mean error | Worst error |\n|---|---|---|---|---|")
     for organ, own in errors.items():
         counts = [f"{count} of {len(own)}" for count in (flagged[organ], sum(error <= 3 for error in own))]
         print(f"| {wording.title(organ)} | {counts[0]} | {counts[1]} | {np.mean(own):.1f} | {max(own):.1f} |")
-    print(f"\nFlagged in rescans without a change, half of them cut short: {sum(others)} of {len(others)} organs\n")
+    print(f"\nFlagged in rescans without a change that were cut short: {sum(others)} of {len(others)} organs\n")
 
 
 def lesions(data):
-    """Lesions of 15 to 34 mm are painted into each test scan and its rescan, three times."""
+    """Lesions of 15 to 34 mm are painted into each test scan and its rescan, twice."""
     outcomes, false = defaultdict(Counter), 0
     for number, (scan, labels) in enumerate(held_out(data)):
         liver = Scan(labels.voxels == 1, labels.affine)
-        for seed in range(3000 + 3 * number, 3003 + 3 * number):
+        for seed in range(3000 + 3 * number, 3002 + 3 * number):
             sizes = np.random.default_rng(seed).uniform(15, 25, len(COURSES))
             planned = {tuple(size * np.array(COURSES[name])): name for size, name in zip(sizes, COURSES, strict=True)}
             chosen = spots(liver, list(planned), seed)

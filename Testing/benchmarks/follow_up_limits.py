@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine import open_case, read_scan
+from OWTEngine.organs import DIGESTIVE, TABLE
 from OWTEngine.scans.scan import Scan
 from OWTEngine.studies.follow_up import limits
 from OWTEngine.studies.follow_up.alignment import align
@@ -27,6 +28,7 @@ from Testing.benchmarks.rescans import Rescan, abdomen, painted, rescanned, spot
 SIMULATED = 12  # training scans of each modality that are scanned again
 SIGMAS = 2.5  # a limit is so many root mean squares: about one normal difference in a hundred is beyond it
 LEAST_PAIRS = 3  # from which an organ's own root mean square is taken
+USUAL = 0.8  # the share of pairs whose masks are sure enough for the plain limit
 CUT = 0.01  # slip per millimetre from which a pair tells of the cut rather than of the organ
 LESION_SCALE_MM = 25  # a lesion's limit is twice as wide at this diameter as for a point
 STRANGERS_MISSED = 0.03
@@ -137,41 +139,52 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def volume_limits(rows, typical_real):
+def volume_limits(rows, real_ct):
     """limit = SIGMAS * hypot(the simulated pairs' root mean square, the real pairs').
 
     Simulation shows how the model wavers, and real pairs add how the body does. An organ with too few real pairs of a
-    kind takes ``typical_real`` for that kind.
+    kind takes what is ``typical`` of the real CT pairs. A doubtful pair's difference is narrowed as its limit will be widened.
     """
     groups = defaultdict(list)
     for row in rows:
         groups[row.kind, row.organ].append(row)
     volume, doubt = defaultdict(dict), defaultdict(dict)
     for (kind, organ), own in groups.items():
-        simulated = [row.percent for row in own if not row.real and (row.slip_per_mm < CUT or organ not in TELLING)]
-        real = [row.percent for row in own if row.real]
+        usual = round(max(float(np.quantile([row.doubt for row in own], USUAL)), 0.01), 3)
+        percents = {row: row.percent / max(row.doubt / usual, 1) for row in own}
+        simulated = [percents[row] for row in own if not row.real and (row.slip_per_mm < CUT or organ not in TELLING)]
+        real = [percents[row] for row in own if row.real]
         if len(simulated) >= LEAST_PAIRS:
-            spread = np.hypot(rms(simulated), rms(real) if len(real) >= LEAST_PAIRS else typical_real[kind])
+            spread = np.hypot(rms(simulated), rms(real) if len(real) >= LEAST_PAIRS else typical(real_ct, kind, organ))
             volume[kind][organ] = round(SIGMAS * float(spread), 1)
-            doubt[kind][organ] = round(max(float(np.quantile([row.doubt for row in own], 0.95)), 0.01), 3)
+            doubt[kind][organ] = usual
     return dict(volume), dict(doubt)
 
 
-def typical(real_rows):
-    """For each kind of pair, a standard deviation from the median over all organs, which one wrong mask cannot move."""
-    kinds = {row.kind for row in real_rows}
-    return {kind: 1.48 * np.median([abs(row.percent) for row in real_rows if row.kind == kind]) for kind in kinds}
-
-
-def fit(rows, lesions, gaps, typical_real, modality):
-    volume, doubt = volume_limits(rows, typical_real)
-    cut = [row for row in rows if not row.real and row.slip_per_mm >= CUT and row.organ in TELLING[:4]]
-    attenuation = defaultdict(dict)
+def attenuation_limits(rows, organs):
+    """No real pair is of one phase. The largest difference between two phases with contrast stands for the timing."""
+    found = {}
     for cause, source in (("unenhanced", "position"), ("enhanced", "injection"), ("thick", "thick")):
-        for organ in volume["alike"] if modality == "CT" else ():
-            own = [row.hu for row in rows if (row.source, row.organ) == (source, organ) and row.hu is not None]
-            if len(own) >= LEAST_PAIRS:
-                attenuation[cause][organ] = round(SIGMAS * rms(own), 1)
+        found[cause] = {}
+        for organ in (name for name in organs if TABLE[name].family != DIGESTIVE):  # those hold gas and food
+            own = [row for row in rows if row.organ == organ and row.hu is not None]
+            simulated = [row.hu for row in own if row.source == source]
+            spreads = [SIGMAS * rms(simulated)] if len(simulated) >= LEAST_PAIRS else []
+            spreads += [abs(row.hu) for row in own if cause == "enhanced" and row.real and row.kind == "alike"]
+            if spreads:
+                found[cause][organ] = round(max(spreads), 1)
+    return found
+
+
+def typical(real_rows, kind, organ):
+    """A standard deviation from the median over organs of its class, which one wrong mask cannot move."""
+    alike = [row for row in real_rows if row.kind == kind and (row.organ in TELLING) == (organ in TELLING)]
+    return 1.48 * np.median([abs(row.percent) for row in alike])
+
+
+def fit(rows, lesions, gaps, real_ct, modality):
+    volume, doubt = volume_limits(rows, real_ct)
+    cut = [row for row in rows if not row.real and row.slip_per_mm >= CUT and row.organ in TELLING[:4]]
     lesion_mm = {}
     for group in {group for group, *_ in lesions}:
         errors = [(b - a) / (1 + min(a, b) / LESION_SCALE_MM) for name, a, b in lesions if name == group]
@@ -183,7 +196,7 @@ def fit(rows, lesions, gaps, typical_real, modality):
         volume,
         doubt,
         round(SIGMAS * rms([row.percent / 100 / row.slip_per_mm for row in cut]), 1),
-        dict(attenuation),
+        attenuation_limits(rows, volume["alike"]) if modality == "CT" else {},
         lesion_mm,
         usual,
         round(float(np.quantile(scores, STRANGERS_MISSED)), 3),
@@ -202,7 +215,7 @@ def fitted(measured, modality, without=None):
     """The limits, from all but the real pair that starts with the scan ``without``."""
     rows, gaps, lesions = measured[modality]
     real_ct = [row for row in measured["CT"][0] if row.real and row.source != without]
-    return fit([row for row in rows if row.source != without], lesions, gaps, typical(real_ct), modality)
+    return fit([row for row in rows if row.source != without], lesions, gaps, real_ct, modality)
 
 
 def write(measured):
