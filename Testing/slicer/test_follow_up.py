@@ -21,7 +21,7 @@ def outlines_in(view):
 
 def test_two_visits_side_by_side(user, abdomen, tmp_path):
     scan = OWTEngine.read_scan(abdomen)
-    smaller = ELSEWHERE @ np.diag([0.92, 0.92, 1, 1]) @ scan.affine
+    smaller = ELSEWHERE @ np.diag([0.94, 0.94, 0.94, 1]) @ scan.affine
     earlier = user.add(scan.voxels, smaller, "March")
     later = user.load(abdomen, "June")
     section, follow_up, usual = user.panel.following, user.logic.follow_up, visible_views()
@@ -35,7 +35,7 @@ def test_two_visits_side_by_side(user, abdomen, tmp_path):
     assert not user.panel.error.text
 
     liver = follow_up.result["organs"][0]
-    assert liver["change_percent"] == pytest.approx(100 / 0.92**2 - 100, abs=4) and liver["changed"]
+    assert liver["change_percent"] == pytest.approx(100 / 0.94**3 - 100, abs=4) and liver["changed"]
     assert cells(section.table)[0][3].startswith(f"{liver['change_percent']:+.1f}%, larger")
     assert section.order.text == "Before: March\nAfter: June" and not section.warning.visible
     assert [view.GetLayoutName() for view in visible_views()] == list(VIEWS)

@@ -40,7 +40,7 @@ def by_organ(comparison):
 
 
 def test_the_command_on_two_dicom_visits(scan, tmp_path, capsys):
-    larger = OWTEngine.Scan(scan.voxels, scan.affine * [[1.08], [1.08], [1], [1]])
+    larger = OWTEngine.Scan(scan.voxels, scan.affine * [[1.05], [1.05], [1.05], [1]])
     write_series(scan, tmp_path / "a", PatientID="SECRET-1", StudyDate="20260301")
     write_series(larger, tmp_path / "b", PatientID="SECRET-2", StudyDate="20260101")
     arguments = ["compare", str(tmp_path / "a"), str(tmp_path / "b"), "-o", str(tmp_path / "out"), "--json"]
@@ -49,7 +49,7 @@ def test_the_command_on_two_dicom_visits(scan, tmp_path, capsys):
     result = json.loads(printed.out)
     liver = result["organs"][0]
     assert (liver["organ"], liver["changed"]) == ("liver", True)
-    assert liver["change_percent"] == pytest.approx(16.6, abs=3)
+    assert liver["change_percent"] == pytest.approx(15.8, abs=3)
     assert liver["change_percent"] == pytest.approx(100 * (liver["after_ml"] / liver["before_ml"] - 1), abs=0.1)
     assert {row["status"] for row in result["lesions"]} <= {"new", "gone", "grown", "shrunk", "stable"}
     assert result["same_person"] is False and "two different people" in result["notes"][0]
