@@ -139,7 +139,7 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def volume_limits(rows, real_ct):
+def volume_limits(rows, real_ct, modality):
     """limit = SIGMAS * hypot(the simulated pairs' root mean square, the real pairs').
 
     Simulation shows how the model wavers, and real pairs add how the body does. An organ with too few real pairs of a
@@ -148,6 +148,8 @@ def volume_limits(rows, real_ct):
     groups = defaultdict(list)
     for row in rows:
         groups[row.kind, row.organ].append(row)
+        if row.source == "thick" and modality == "CT":  # a pair that differs in contrast may be thick as well
+            groups["thick", row.organ].append(row)
     volume, doubt = defaultdict(dict), defaultdict(dict)
     for (kind, organ), own in groups.items():
         usual = round(max(float(np.quantile([row.doubt for row in own], USUAL)), 0.01), 3)
@@ -178,12 +180,13 @@ def attenuation_limits(rows, organs):
 
 def typical(real_rows, kind, organ):
     """A standard deviation from the median over organs of its class, which one wrong mask cannot move."""
+    kind = "alike" if kind == "thick" else kind  # the patient is no different under thick slices
     alike = [row for row in real_rows if row.kind == kind and (row.organ in TELLING) == (organ in TELLING)]
     return 1.48 * np.median([abs(row.percent) for row in alike])
 
 
 def fit(rows, lesions, gaps, real_ct, modality):
-    volume, doubt = volume_limits(rows, real_ct)
+    volume, doubt = volume_limits(rows, real_ct, modality)
     cut = [row for row in rows if not row.real and row.slip_per_mm >= CUT and row.organ in TELLING[:4]]
     lesion_mm = {}
     for group in {group for group, *_ in lesions}:

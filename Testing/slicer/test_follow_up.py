@@ -10,7 +10,9 @@ from Testing.slicer.app_standin import scene
 from Testing.slicer.user import cells, mark, pixels, position, shown, slice_logic, visible_views
 
 VIEWS = ("OWTBefore", "OWTBetween", "OWTAfter")
-ELSEWHERE = np.array([[0.985, -0.174, 0, 40], [0.174, 0.985, 0, -60], [0, 0, 1, 500], [0, 0, 0, 1]])  # turned 10 degrees
+ELSEWHERE = np.array(
+    [[0.985, -0.174, 0, 40], [0.174, 0.985, 0, -60], [0, 0, 1, 500], [0, 0, 0, 1]]
+)  # turned 10 degrees
 
 
 def outlines_in(view):

@@ -160,7 +160,7 @@ class Comparison:
                 "What two scans of one day differ by was measured only for the present bundled models, so no change "
                 "is judged. For a verdict, give the scans themselves and leave out --model."
             )
-        elif conditions.kind == "unlike":
+        elif conditions.kind != "alike":
             cause = "The slices are thick" if conditions.same_contrast else "The scans may differ in contrast"
             yield f"{cause}, which alone changes volumes, so the limits are wider."
         if conditions.modality == "MR":

@@ -40,7 +40,7 @@ class Conditions:
     @property
     def kind(self) -> str:
         """Which limits on volume hold. Contrast swells organs, and thick slices shave them."""
-        return "alike" if self.same_contrast and not self.thick else "unlike"
+        return "unlike" if not self.same_contrast else "thick" if self.thick else "alike"
 
     @property
     def compares_attenuation(self) -> bool:

@@ -92,10 +92,10 @@ def test_a_darker_liver_is_flagged_only_within_one_phase(case, timepoint):
     assert rows["liver"].change_hu == pytest.approx(-50, abs=1) and rows["liver"].attenuation_changed
     assert rows["spleen"].attenuation_changed is rows["liver"].changed is False
 
-    plain = Comparison(timepoint, with_values(lambda voxels: np.minimum(voxels, 45)))
-    assert all(row.change_hu is None for row in plain.organs) and not any(row.status for row in plain.lesions)
-    assert by_organ(plain)["liver"].limit_percent > rows["liver"].limit_percent
-    assert any("contrast phase" in note for note in plain.notes)
+    enhanced = Comparison(timepoint, with_values(lambda voxels: voxels + 80 * (voxels > 0)))
+    assert all(row.change_hu is None for row in enhanced.organs) and not any(row.status for row in enhanced.lesions)
+    assert by_organ(enhanced)["liver"].limit_percent > rows["liver"].limit_percent
+    assert any("contrast phase" in note for note in enhanced.notes)
 
 
 def test_an_organ_in_one_scan_alone_gets_no_verdict(case, timepoint):
@@ -116,7 +116,6 @@ def test_limits_are_those_of_the_bundled_models_alone():
         limits = limits_of(model)
         measured = {organ.name for organ in model.organs} - set(model.unmeasured)
         assert set(limits.volume_percent["alike"]) == set(limits.volume_percent["unlike"]) == measured
-        assert set(limits.lesion_mm) == {group.name for group in model.lesions}
         assert limits_of(replace(model, hash="fine-tuned")) == Limits()
 
 

@@ -19,8 +19,8 @@ from Testing.studies.follow_up.bodies import LOBES, Scanner, motion
 MOTION = motion((8, -6, 15), (40, -70, 300))
 ALIKE = Conditions("CT", same_contrast=True, same_phase=False, unenhanced=False, thick=False)
 LIMITS = Limits(
-    {"alike": {"liver": 6, "spleen": 6, "aorta": 6}, "unlike": {"liver": 20}},
-    {"alike": {"liver": 0.05, "spleen": 0.05, "aorta": 0.05}, "unlike": {"liver": 0.05}},
+    {"alike": {"liver": 6, "spleen": 6, "aorta": 6}, "unlike": {"liver": 20}, "thick": {"liver": 9}},
+    {"alike": {"liver": 0.05, "spleen": 0.05, "aorta": 0.05}, "unlike": {"liver": 0.05}, "thick": {"liver": 0.05}},
     slip_mm=2,
     stranger_gap_mm={"liver": 3, "spleen": 3, "pancreas": 3},
     least_stranger=0.6,
@@ -56,7 +56,7 @@ def test_an_organ_that_grew_is_aligned_and_flagged(before, grown):
 
 def test_the_limit_follows_the_scans_and_the_masks(grown):
     assert change(grown, replace(ALIKE, same_contrast=False)).changed is False
-    assert change(grown, replace(ALIKE, thick=True)).changed is False
+    assert change(grown, replace(ALIKE, thick=True)).limit_percent == 9
     doubtful = replace(grown.after, result=replace(grown.after.result, quality=0.85))
     assert change(replace(grown, after=doubtful)).limit_percent == 18
     unmeasured = change(grown, limits=Limits())
