@@ -39,7 +39,7 @@ class FollowUp:
 
     @property
     def shown(self) -> bool:
-        return bool(self.reply) and views.shows(views.BEFORE)
+        return bool(self.reply) and views.in_layout(views.BEFORE)
 
     @property
     def other_name(self) -> str:
@@ -97,7 +97,7 @@ class FollowUp:
                 self.close()
 
     def close(self) -> None:
-        if views.shows(views.BEFORE):
+        if views.in_layout(views.BEFORE):
             views.restore()
         self.reply = self._other = None
         nodes.remove(*_ROLES)

@@ -58,7 +58,7 @@ class Pictures:
 
     def leave_match(self) -> None:
         """If a match or another visit is on screen, return to the chosen view."""
-        if self._match.opened or views.shows(views.BEFORE):
+        if self._match.opened or views.in_layout(views.BEFORE):
             self.arrange()
 
     def clear(self) -> None:

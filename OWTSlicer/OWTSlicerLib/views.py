@@ -118,11 +118,11 @@ def restore() -> None:
 
 
 def leave_match() -> None:
-    if shows(MATCH):
+    if in_layout(MATCH):
         restore()
 
 
-def shows(name: str) -> bool:
+def in_layout(name: str) -> bool:
     """Whether the layout has this one of the module's views."""
     layout = _layout_node()
     return bool(layout) and any(name in names and layout.GetViewArrangement() == _LAYOUTS[names] for names in _LAYOUTS)

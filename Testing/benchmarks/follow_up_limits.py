@@ -143,7 +143,8 @@ def volume_limits(rows, real_ct, modality):
     """limit = SIGMAS * hypot(the simulated pairs' root mean square, the real pairs').
 
     Simulation shows how the model wavers, and real pairs add how the body does. An organ with too few real pairs of a
-    kind takes what is ``typical`` of the real CT pairs. A doubtful pair's difference is narrowed as its limit will be widened.
+    kind takes what is ``typical`` of the real CT pairs.
+    A doubtful pair's difference is narrowed as its limit will be widened.
     """
     groups = defaultdict(list)
     for row in rows:
