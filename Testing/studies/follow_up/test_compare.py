@@ -116,6 +116,7 @@ def test_limits_are_those_of_the_bundled_models_alone():
         limits = limits_of(model)
         measured = {organ.name for organ in model.organs} - set(model.unmeasured)
         assert set(limits.volume_percent["alike"]) == set(limits.volume_percent["unlike"]) == measured
+        assert set(limits.lesion_mm) == {group.name for group in model.lesions}
         assert limits_of(replace(model, hash="fine-tuned")) == Limits()
 
 
