@@ -191,8 +191,10 @@ def fit(rows, lesions, gaps, real_ct, modality):
     cut = [row for row in rows if not row.real and row.slip_per_mm >= CUT and row.organ in TELLING[:4]]
     lesion_mm = {}
     for group in {group for group, *_ in lesions}:
-        errors = [(b - a) / (1 + min(a, b) / LESION_SCALE_MM) for name, a, b in lesions if name == group]
-        lesion_mm[group] = [round(SIGMAS * rms(errors), 2), round(SIGMAS * rms(errors) / LESION_SCALE_MM, 3)]
+        own = [(min(a, b), b - a) for name, a, b in lesions if name == group]
+        fixed = SIGMAS * rms([error / (1 + mm / LESION_SCALE_MM) for mm, error in own if mm >= limits.SPECK_MM])
+        speck = SIGMAS * rms([error for mm, error in own if mm < limits.SPECK_MM] or [0])
+        lesion_mm[group] = [round(fixed, 2), round(fixed / LESION_SCALE_MM, 3), round(speck, 1)]
     telling = [organ for organ in TELLING if organ in volume["alike"]]
     usual = {organ: round(float(np.median([one[organ] for one in gaps if organ in one])), 2) for organ in telling}
     scores = [score for one in gaps if (score := strangeness(one, usual)) is not None]

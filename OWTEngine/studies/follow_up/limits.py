@@ -10,6 +10,7 @@ from OWTEngine.inference.folder import Description, describe
 from OWTEngine.studies.follow_up.conditions import Conditions
 
 VERSION = 1
+SPECK_MM = 7  # a smaller lesion is a few voxels, of which a model draws now some and now all
 FILE = Path(__file__).with_name("limits.json")
 
 
@@ -21,7 +22,7 @@ class Limits:
     usual_doubt: dict[str, dict[str, float]] = field(default_factory=dict)  # 1 - quality in those pairs, likewise
     slip_mm: float = 0.0  # by which an organ that is cut off may be misaligned
     attenuation_hu: dict[str, dict[str, float]] = field(default_factory=dict)  # "unenhanced", "enhanced", "thick"
-    lesion_mm: dict[str, list[float]] = field(default_factory=dict)  # by group: [a, b] in a + b * diameter
+    lesion_mm: dict[str, list[float]] = field(default_factory=dict)  # by group: a and b of a + b * diameter; a speck's
     stranger_gap_mm: dict[str, float] = field(default_factory=dict)  # see ``likeness``
     least_stranger: float = 0.0
 
@@ -41,8 +42,8 @@ class Limits:
         """On the diameter of a ball of the lesion's volume."""
         if group not in self.lesion_mm:
             return None
-        fixed, relative = self.lesion_mm[group]
-        return fixed + relative * diameter_mm
+        fixed, relative, speck = self.lesion_mm[group]
+        return max(fixed + relative * diameter_mm, speck if diameter_mm < SPECK_MM else 0)
 
 
 def limits_of(model: Description) -> Limits:

@@ -8,7 +8,7 @@ from OWTEngine.studies.follow_up.limits import Limits
 from Testing.studies.follow_up.bodies import Scanner, motion
 
 MOTION = motion((5, -8, 12), (-30, 50, 120))
-LIMITS = Limits(lesion_mm={"liver_lesions": [1.5, 0.05]})
+LIMITS = Limits(lesion_mm={"liver_lesions": [1.5, 0.05, 6]})
 FIRST, SECOND = Scanner(), Scanner(MOTION, 4)
 
 
@@ -78,6 +78,10 @@ def test_a_lesion_that_the_model_missed_before_is_not_new():
     (row,) = changes([], [ball(20, 16)], missed=[ball(20, 16)], error=(3, 3, 0))
     assert row.status is None and "did not outline" in row.remark
     assert changes([], [ball(20, 30)], missed=[ball(20, 8)])[0].status == "new"
+
+
+def test_a_speck_must_grow_further():
+    assert [changes([ball(0, mm)], [ball(0, mm + 4)])[0].status for mm in (5, 12)] == ["stable", "grown"]
 
 
 def test_without_a_measured_limit_no_lesion_has_grown():
