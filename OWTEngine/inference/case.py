@@ -36,7 +36,7 @@ type ModelLike = str | Path | Model | None
 _Fields = Mapping[Organ, Field]  # on the model's grid; a mask is where its field passes the threshold
 
 _DECODING_NOISE = 0.08  # of the window: a reconstruction's ripples in empty space stay below this
-_SPECK_VOXELS = 4  # of the model's: decoding and resampling can break so much off a lesion's rim
+_SPECK_VOXELS = 8  # of the model's: decoding and resampling can break so much off a lesion's rim
 _WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
 _MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU
 
