@@ -139,11 +139,11 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def volume_limits(rows, real_ct, modality):
+def volume_limits(rows, real_rows, modality):
     """limit = SIGMAS * hypot(the simulated pairs' root mean square, the real pairs').
 
     Simulation shows how the model wavers, and real pairs add how the body does. An organ with too few real pairs of a
-    kind takes what is ``typical`` of the real CT pairs.
+    kind takes what is ``typical`` of all real pairs.
     A doubtful pair's difference is narrowed as its limit will be widened.
     """
     groups = defaultdict(list)
@@ -158,7 +158,9 @@ def volume_limits(rows, real_ct, modality):
         simulated = [percents[row] for row in own if not row.real and (row.slip_per_mm < CUT or organ not in TELLING)]
         real = [percents[row] for row in own if row.real]
         if len(simulated) >= LEAST_PAIRS:
-            spread = np.hypot(rms(simulated), rms(real) if len(real) >= LEAST_PAIRS else typical(real_ct, kind, organ))
+            spread = np.hypot(
+                rms(simulated), rms(real) if len(real) >= LEAST_PAIRS else typical(real_rows, kind, organ)
+            )
             volume[kind][organ] = round(SIGMAS * float(spread), 1)
             doubt[kind][organ] = usual
     return dict(volume), dict(doubt)
@@ -182,12 +184,16 @@ def attenuation_limits(rows, organs):
 def typical(real_rows, kind, organ):
     """A standard deviation from the median over organs of its class, which one wrong mask cannot move."""
     kind = "alike" if kind == "thick" else kind  # the patient is no different under thick slices
-    alike = [row for row in real_rows if row.kind == kind and (row.organ in TELLING) == (organ in TELLING)]
-    return 1.48 * np.median([abs(row.percent) for row in alike])
+    rows = [row for row in real_rows if (row.organ in TELLING) == (organ in TELLING)]
+    if own := [row.percent for row in rows if row.kind == kind]:
+        return 1.48 * np.median(np.abs(own))
+    # All real MR pairs are of two sequences. Less what that does to each organ, they show how breath-holds vary.
+    bias = {row.organ: np.median([one.percent for one in rows if one.organ == row.organ]) for row in rows}
+    return 1.48 * np.median([abs(row.percent - bias[row.organ]) for row in rows])
 
 
-def fit(rows, lesions, gaps, real_ct, modality):
-    volume, doubt = volume_limits(rows, real_ct, modality)
+def fit(rows, lesions, gaps, real_rows, modality):
+    volume, doubt = volume_limits(rows, real_rows, modality)
     cut = [row for row in rows if not row.real and row.slip_per_mm >= CUT and row.organ in TELLING[:4]]
     lesion_mm = {}
     for group in {group for group, *_ in lesions}:
@@ -220,8 +226,8 @@ def measure(data, modality):
 def fitted(measured, modality, without=None):
     """The limits, from all but the real pair that starts with the scan ``without``."""
     rows, gaps, lesions = measured[modality]
-    real_ct = [row for row in measured["CT"][0] if row.real and row.source != without]
-    return fit([row for row in rows if row.source != without], lesions, gaps, real_ct, modality)
+    real_rows = [row for row in rows if row.real and row.source != without]
+    return fit([row for row in rows if row.source != without], lesions, gaps, real_rows, modality)
 
 
 def write(measured):
