@@ -33,7 +33,7 @@ class FramedOWT(nn.Module):
         detail: int = 0,
         pose: int = 0,
         group_encoder: int = 32,
-        separator: Sequence[int] = (32, 64, 80, 96),
+        separator: Sequence[int] = (16, 32, 48, 64),
         lesion_lattice: Sequence[int] = (24, 24),
     ) -> None:
         """``detail``, ``pose`` and ``group_encoder`` are the widths of those parts; 0 leaves one out."""

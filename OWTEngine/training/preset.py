@@ -90,7 +90,7 @@ class Data:
     context: Count = 0  # further slices on each side of it, which the encoder sees and the decoder does not draw
     slices: Count = 0  # each case is cut or padded to this many round its organs; 0 keeps all
     focus: dict[str, Factor] = field(default_factory=dict)  # samples lie on these organs so many times as often
-    lesion_patch: tuple[Positive, Positive, Positive] = (32, 96, 96)  # holds half a liver on the bundled models' grid
+    lesion_patch: tuple[Positive, Positive, Positive] = (24, 64, 64)
 
 
 @dataclass(frozen=True)

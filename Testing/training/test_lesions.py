@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from OWTEngine import segment
 from OWTEngine.datasets.names import hosts, match_lesions
 from OWTEngine.inference.lesions import lesions_of
 from OWTEngine.inference.separating import heal, reach
@@ -101,4 +102,6 @@ def test_healing_reaches_one_pixel_past_a_lesion():
 
 
 def test_a_noisy_coarse_liver_is_not_one_great_lesion(chest_case):
-    assert sum(lesion.result.volume_ml for lesion in lesions_of(chest_case)) < 20
+    """It has several dark masses of up to 8 cm, and most of it is only noisy."""
+    (liver,) = segment(chest_case, "liver").measurements
+    assert 0.02 < sum(lesion.result.volume_ml for lesion in lesions_of(chest_case)) / liver.volume_ml < 0.2
