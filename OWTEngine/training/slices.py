@@ -55,8 +55,8 @@ class Slices:
             usual = random.uniform(-1, 1, 7)
             seeds.append(int(random.integers(2**62)))
             changes.append([*usual, *random.uniform(-1, 1, 2 + 2 * _KNOTS**2)])
-        tensors = (torch.from_numpy(np.asarray(array)) for array in (images, labels, known, kept))
-        return Samples(*tensors)._replace(seeds=seeds), torch.from_numpy(np.array(changes, np.float32))
+        image, classes, *flags = (torch.from_numpy(np.asarray(array)) for array in (images, labels, known, kept))
+        return Samples(image, classes, flags[0], flags[1], seeds), torch.from_numpy(np.array(changes, np.float32))
 
     def vary(self, samples: Samples, changes: Tensor) -> Samples:
         """Augment, on the device that the samples are on. This costs many times as much as ``cut``."""
