@@ -95,19 +95,9 @@ def test_batch_review_edit_accept_measure_index_and_fine_tune(user, batch, tmp_p
 
     if not (python := os.environ.get("OWT_TRAIN_PYTHON")):
         pytest.skip("the last step needs torch: name a Python that has it in OWT_TRAIN_PYTHON")
-    command = [
-        python,
-        "-m",
-        "OWTEngine",
-        "train",
-        batch,
-        "--from",
-        "ct",
-        "-o",
-        tmp_path / "ours",
-        "--set",
-        "schedule.steps=2",
-    ]
+    command = [python, "-m", "OWTEngine", "train", batch, "--from", "ct", "-o", tmp_path / "ours"]
+    for change in ("schedule.steps=2", "schedule.batch=1", "schedule.validation=0", "patches=[[32, 64, 80]]"):
+        command += ["--set", change]
     done = subprocess.run(command, cwd=MODULE_FOLDER.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     user.click(user.panel.inputs.add, tmp_path / "ours")
