@@ -95,7 +95,15 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
         logic.similar.status = ""
 
     say("Painting a lesion into a copy, and finding it")
-    _find_lesion(panel, volume, liver > 0)
+    later = _find_lesion(panel, volume, liver > 0)
+
+    say("Comparing the copy with the sample")
+    logic.follow_up.start(volume)
+    settle()
+    assert logic.follow_up.result and logic.current.volume is later, "There is no comparison."
+    compared = next(row for row in logic.follow_up.result["organs"] if row["organ"] == "spleen")
+    assert abs(compared["change_percent"]) < 5 and not compared["changed"], "An unchanged spleen seems to differ."
+    logic.follow_up.close()
 
     assert np.array_equal(slicer.util.arrayFromVolume(volume), voxels), "The scan was altered."
     say("The self-test passed")
