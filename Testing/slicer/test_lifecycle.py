@@ -110,7 +110,8 @@ def test_settings_and_results_survive_saving_and_reloading(user, volume, tmp_pat
     later.idle()
     panel, volume = later.panel, later.logic.current.volume
     assert panel.inputs.volume.currentText == "abdomen" and panel.inputs.volume.count == 1
-    assert [name for name, box in panel.groups.boxes.items() if box.checked] == ["liver", "spleen", "background"]
+    ticked = [name for name, box in panel.groups.boxes.items() if box.checked]
+    assert ticked == ["liver", "spleen", "liver_lesions", "background"]
     assert panel.groups.views["side by side"].checked and panel.segmenting.threshold.value == 61
     assert cells(panel.results.table) == table
     assert visible_views()[1].GetLayoutName() == "OWTBeside"

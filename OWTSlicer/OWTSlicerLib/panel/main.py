@@ -144,7 +144,7 @@ class Panel:
         layout = self.widget.layout()
         if raised == (layout.indexOf(self.reviewing.widget) < layout.indexOf(self.inputs.widget)):
             return
-        for widget, usually_after in ((self.reviewing.widget, self.searching), (self.error, self.progress)):
+        for widget, usually_after in ((self.reviewing.widget, self.following), (self.error, self.progress)):
             layout.removeWidget(widget)
             index = layout.indexOf(self.inputs.widget) if raised else layout.indexOf(usually_after.widget) + 1
             layout.insertWidget(index, widget)
