@@ -16,6 +16,7 @@ NEEDED = {
     "nibabel": "nibabel>=5.5",
     "nrrd": "pynrrd>=1.1.4",
     "tqdm": "tqdm>=4.70.2",
+    "jinja2": "Jinja2>=3.1.6",  # for a comparison's page
     "slicerio": "slicerio>=1.4",  # for the self-test's scan
 }
 SLICERS_OWN = ("vtk", "SimpleITK", "numpy", "scipy", "pydicom", "pillow")

@@ -13,7 +13,9 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 import OWTEngine
 from OWTEngine.inference.demo import sample_scan
+from OWTEngine.scans.write import write_picture
 from Testing.slicer import app_standin
+from Testing.slicer.painted import with_lesions
 from Testing.slicer.user import User, as_scan, slice_logic, visible_views
 
 WIDTH = 700  # of all the views
@@ -138,6 +140,9 @@ def segments(user, path, scans, scratch):
 
 
 def lesions(user, path, scans, scratch):
+    if scans[0] == sample_scan():
+        write_picture(with_lesions(OWTEngine.read_scan(scans[0]))[0], scratch / "painted_lesions.nrrd")
+        load(user, scratch / "painted_lesions.nrrd")
     user.view("scan")
     user.tick("liver")
     user.segment()

@@ -79,7 +79,7 @@ def test_the_self_test_passes_in_the_installed_extension(tmp_path):
     assert "py_OWTSlicer" in (build / "OWTSlicer/CTestTestfile.cmake").read_text()
 
     inside = {*packages.NEEDED, "OWTEngine", "numpy", "scipy", "SimpleITK", "pydicom", "PIL", "typing_extensions"}
-    inside |= {"packaging", "google", "flatbuffers", "requests", "_distutils_hack"}
+    inside |= {"packaging", "google", "flatbuffers", "requests", "markupsafe", "_distutils_hack"}
     absent = {name for name in metadata.packages_distributions() if name not in inside | sys.stdlib_module_names}
     assert "skimage" in absent
     home.mkdir()

@@ -5,30 +5,15 @@ import pytest
 from scipy import ndimage
 
 import OWTEngine
-from OWTEngine.scans.resample import resample
-from OWTEngine.scans.scan import Grid, Scan
+from Testing.slicer.painted import CONTRAST_HU, with_lesions
 from Testing.slicer.user import assert_alike, cells, mark, names, picture_on, position
 
-CONTRAST_HU = 70
 FIRST, SECOND = "liver_lesion_1", "liver_lesion_2"
 
 
 @pytest.fixture(scope="module")
 def painted(chest):
-    """The scan, and where its lesions are."""
-    grid = Grid((32, 192, 224), chest.affine @ [[0.5, 0, 0, 8], [0, 0.5, 0, 20], [0, 0, 0.3, 3], [0, 0, 0, 1]])
-    voxels = resample(chest, grid) + np.random.default_rng(0).normal(0, 10, grid.shape)
-    free = OWTEngine.segment(Scan(voxels, grid.affine, "CT"), "liver").mask.voxels > 0
-    free[[0, -1]] = False
-    inside = np.zeros(grid.shape, bool)
-    for radius in (18, 12):
-        depth = ndimage.distance_transform_edt(free[:, ::2, ::2], grid.spacing * (1, 2, 2))
-        centre = np.multiply(np.unravel_index(depth.argmax(), depth.shape), (1, 2, 2))
-        axes = zip(np.indices(grid.shape, sparse=True), centre, grid.spacing, strict=True)
-        distance = np.sqrt(sum(((index - middle) * mm) ** 2 for index, middle, mm in axes))
-        inside |= distance < radius
-        free &= distance > radius + 4
-    return Scan((voxels - CONTRAST_HU * inside).astype(np.int16), grid.affine, "CT"), inside
+    return with_lesions(chest)
 
 
 def test_lesions_come_with_the_liver_and_go_under_a_banner(user, painted):
