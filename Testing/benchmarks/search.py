@@ -15,8 +15,9 @@ import numpy as np
 from scipy.stats import spearmanr
 from tqdm import tqdm
 
-from OWTEngine import read_scan, write_picture
+from OWTEngine import read_scan
 from OWTEngine.inference.folder import describe
+from OWTEngine.scans.nifti import write_nifti
 from Testing.benchmarks import search_kill, search_scale
 from Testing.benchmarks.search_bench import WAYS, Bench, counts, patient, shares
 from Testing.benchmarks.search_scans import between, centred, fatty, filled, heights_of, rescanned, with_metastases
@@ -37,7 +38,7 @@ def diseases(cache, labelled, model):
         for disease, change in changes.items():
             if not (file := scans / f"{name}_{disease}.nii").exists():
                 liver = read_scan(path).voxels == ORGANS["liver"]
-                write_picture(change(read_scan(_image(path)), liver, np.random.default_rng([SEED, number])), file)
+                write_nifti(change(read_scan(_image(path)), liver, np.random.default_rng([SEED, number])), file, "")
     bench = Bench(cache, [scans], model)
     aspects = {"healthy": "tissue,lesions", "fatty": "tissue", "metastases": "lesions"}
     hits = defaultdict(list)
@@ -150,15 +151,15 @@ def _image(label_path):
     return label_path.with_name(label_path.name.replace("_label", "_image"))
 
 
-def run(data, model, cache, parts):
-    labelled = {path.name.split("_")[0]: path for path in sorted(data.glob("ct/*/*_label.nii.gz"))}
+def run(data, model, cache, parts, patients):
+    labelled = {path.name.split("_")[0]: path for path in sorted(data.glob("ct/*/*_label.nii.gz"))[:patients]}
     real = None
     if set(parts) - {"diseases", "mr", "kill"}:
         paths = [*(data / name for name in CT_FOLDERS), *data.glob("follow_up/[hk]*")]
         real = Bench(cache / "real", paths, model)
         print(f"{len(real.numbers)} real CT scans are in the library.\n")
     sections = {
-        "diseases": lambda: diseases(cache / "diseases", labelled, model),
+        "diseases": lambda: diseases(cache / f"diseases{len(labelled)}", labelled, model),
         "tumours": lambda: tumours(real),
         "fragments": lambda: fragments(real),
         "original": lambda: original(real, labelled),
@@ -182,11 +183,12 @@ def main():
     parser.add_argument("data", type=Path, help=f"the folder that holds {', '.join(CT_FOLDERS)}, follow_up, mr, mr_t1")
     parser.add_argument("--model", default="ct", help="a CT model's folder; default: the bundled one")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--patients", type=int, help="alter only so many labelled patients, those of ct/test first")
     parser.add_argument("--cache", type=Path, help="keeps the encoded scans for another run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         cache = (arguments.cache or Path(scratch)) / describe(arguments.model).hash[:12]
-        run(arguments.data, arguments.model, cache, arguments.only)
+        run(arguments.data, arguments.model, cache, arguments.only, arguments.patients)
 
 
 if __name__ == "__main__":
