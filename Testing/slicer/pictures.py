@@ -19,7 +19,7 @@ from Testing.slicer.painted import with_lesions
 from Testing.slicer.user import User, as_scan, slice_logic, visible_views
 
 WIDTH = 700  # of all the views
-_BODY_MM = (400, 300)
+_BODY_MM = (400, 350)
 _windows = {}
 
 
@@ -52,8 +52,10 @@ def _slice_window(node):
     mapper.SetColorWindow(255)
     mapper.SetColorLevel(127.5)
     actor.SetMapper(mapper)
-    actor.SetLayerNumber(-1)  # or the voxels cover the segments and the mark
-    widget.renderer.AddViewProp(actor)
+    marks = list(widget.renderer.GetViewProps())
+    widget.renderer.RemoveAllViewProps()
+    for prop in (actor, *marks):  # the voxels first, as in Slicer, or they cover the mark
+        widget.renderer.AddViewProp(prop)
     widget.renderer.AddObserver(
         "StartEvent", lambda *_: mapper.SetInputConnection(widget.logic.GetImageDataConnection())
     )

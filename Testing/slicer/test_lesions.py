@@ -91,12 +91,13 @@ def test_each_lesion_is_a_segment_and_a_row_and_follows_edits(user, painted, tmp
     assert user.logic.measurements[0]["volume_ml"] == pytest.approx(millilitres, abs=0.06)
 
 
-def test_an_empty_list_never_says_that_there_are_none(user, volume):
+def test_an_empty_list_never_says_that_there_are_none(user, chest):
+    user.add(chest.voxels[-8:].clip(max=-100), chest.affine, "fat and air")  # where no model may find one
     user.view("scan")
     user.tick("liver")
-    user.slide(user.panel.segmenting.threshold, 99)
     user.segment()
     results = user.panel.results
     assert not results.lesions.visible and "does not rule out a lesion" in results.total.text
     assert results.notice.visible and results.notice.text == user.logic.current.model.lesion_notice
+    assert "portal venous" in results.notice.text
     assert user.panel.groups.boxes["liver_lesions"].text == "lesions"
