@@ -24,7 +24,9 @@ def mask_and_truth(image):
     [
         ("ct/test/*", [[1], [2, 3], [4], [5]], 0.90),
         ("ct/test/*", [[5]], 0.75),
-        ("mr/test/*", [[1], [2, 3], [4]], 0.90),
+        ("ct/test/*", [[label] for label in range(1, 14)], 0.815),
+        ("mr/test/*", [[1], [2, 3], [4]], 0.91),
+        ("mr_t1/test/chaos08*", [[1]], 0.92),
         ("ct_other/chaos_liver_only", [[1]], 0.94),
         ("ct_other/totalseg_s0009", [[1]], 0.88),
         ("ct_other/totalseg_s0009", [[2, 3]], 0.88),
@@ -36,6 +38,13 @@ def test_mean_dice(pattern, groups, least):
         mask, truth = mask_and_truth(image)
         scores += [dice(np.isin(mask, group), np.isin(truth, group)) for group in groups]
     assert np.mean(scores) >= least
+
+
+def test_real_lesions_are_found():
+    images = [DATA / f"lesions/lits00{number}_image.nii.gz" for number in (1, 2)]
+    drawn = (segment(image, "liver_lesions").mask.voxels == 14 for image in images)
+    truths = (read_scan(str(image).replace("_image", "_label")).voxels == 14 for image in images)
+    assert min(map(dice, drawn, truths)) >= 0.6
 
 
 @pytest.mark.parametrize("name", ["acrin001_chest", "totalseg_s0521_neck"])
