@@ -165,10 +165,7 @@ class FollowUp:
         window = self.reply["window"]
         if display and self.reply["same_scale"] and not generated:
             window = (display.GetWindowLevelMin(), display.GetWindowLevelMax())
-        marks = {"ANOTHER PERSON?": self.reply["warning"], nodes.GENERATED: generated}
-        mark = "\n".join(
-            ["OTHER VISIT", *(text for text, holds in marks.items() if holds)][bool(self.reply["warning"]) :]
-        )
+        mark = ("ANOTHER PERSON?" if self.reply["warning"] else "OTHER VISIT") + f"\n{nodes.GENERATED}" * generated
         node = nodes.volume(_OTHER, f"{self.other_name} (aligned by OWT)", mark, affine, window)
         if isinstance(image, np.ndarray):
             slicer.util.updateVolumeFromArray(node, image)
