@@ -10,8 +10,10 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, combinations
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+from scipy import stats
 
 from OWTEngine import open_case, read_scan
 from OWTEngine.organs import DIGESTIVE, TABLE
@@ -139,6 +141,11 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def of_few(values):
+    """The root mean square, raised until SIGMAS of it reach Student's 95% bound: a few pairs may all be lucky."""
+    return rms(values) * max(stats.t.ppf(0.975, len(values)) / SIGMAS, 1)
+
+
 def volume_limits(rows, real_rows, modality):
     """limit = SIGMAS * hypot(the simulated pairs' root mean square, the real pairs').
 
@@ -159,7 +166,7 @@ def volume_limits(rows, real_rows, modality):
         real = [percents[row] for row in own if row.real]
         if len(simulated) >= LEAST_PAIRS:
             spread = np.hypot(
-                rms(simulated), rms(real) if len(real) >= LEAST_PAIRS else typical(real_rows, kind, organ)
+                rms(simulated), of_few(real) if len(real) >= LEAST_PAIRS else typical(real_rows, kind, organ)
             )
             volume[kind][organ] = round(SIGMAS * float(spread), 1)
             doubt[kind][organ] = usual
@@ -235,20 +242,18 @@ def write(measured):
     limits.FILE.write_text(json.dumps({"version": limits.VERSION, "models": models}, indent=1) + "\n", "utf-8")
 
 
-def print_left_out(data, measured):
+def print_left_out(measured):
     print("| Scans of one visit | Liver | Spleen | Other organs flagged |\n|---|---|---|---|")
     for pair in SAME_DAY_CT:
-        comparison = Comparison(
-            *(timepoint(load(data, name), lesions=False) for name in pair), fitted(measured, "CT", pair[0])
-        )
-        rows = {row.organ: row for row in comparison.organs if row.changed is not None}
-        cells = [
-            f"{row.change_percent:+.1f}% (limit {row.limit_percent}){', FLAGGED' * row.changed}"
-            for row in (rows.pop("liver"), rows.pop("spleen"))
-        ]
-        flagged = [name for name, row in rows.items() if row.changed]
-        others = f"{len(flagged)} of {len(rows)} {' '.join(flagged)}"
-        print("|", " | ".join([" and ".join(Path(name).name for name in pair), *cells, others]), "|")
+        others = fitted(measured, "CT", without=pair[0])
+        cells, flagged = {}, []
+        for row in (row for row in measured["CT"][0] if row.source == pair[0]):
+            percent = 100 * np.expm1(row.percent / 100)
+            limit = others.volume(row.organ, SimpleNamespace(kind=row.kind), row.doubt, row.slip_per_mm)
+            cells[row.organ] = f"{percent:+.1f}% (limit {limit}){', flagged' * bool(abs(percent) > limit)}"
+            flagged += [row.organ] * bool(abs(percent) > limit and row.organ not in ("liver", "spleen"))
+        names = " and ".join(Path(name).name for name in pair)
+        print(f"| {names} | {cells['liver']} | {cells['spleen']} | {len(flagged)} of {len(cells) - 2} |")
 
 
 def main():
@@ -257,7 +262,7 @@ def main():
     data = parser.parse_args().data
     measured = {"CT": (*measure(data, "CT"), lesion_diameters(data)), "MR": (*measure(data, "MR"), [])}
     write(measured)
-    print_left_out(data, measured)
+    print_left_out(measured)
 
 
 if __name__ == "__main__":
