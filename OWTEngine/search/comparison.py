@@ -179,7 +179,7 @@ def _over_aspects(distances: Sequence[np.ndarray]) -> np.ndarray:
 
 def _isolations(pairs: np.ndarray) -> tuple[np.ndarray, int]:
     """Each case's mean distance to its nearest neighbours, and how many of those count."""
-    count = unusual.neighbours(np.count_nonzero(~np.isnan(pairs).all(1)))
+    count = unusual.neighbours(int(np.count_nonzero(~np.isnan(pairs).all(1))))
     return unusual.isolation(pairs, count) if len(pairs) else np.empty(0), count
 
 

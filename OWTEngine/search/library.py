@@ -165,7 +165,8 @@ class Library:
             database = catalogue.database
             numbers = catalogue.numbers
             itself = self._find(catalogue, case, organs)
-            own = np.isin(numbers, database.cases_of(patient or (case.scan and case.scan.visit.patient), itself))
+            patient = patient or (case.scan.visit.patient if case.scan else None)
+            own = np.isin(numbers, database.cases_of(patient, itself))
             comparison = Comparison(catalogue, case, organs, aspects, own | (numbers == itself))
 
             listed = numbers != itself
@@ -220,7 +221,7 @@ class Library:
                     return number
         if query.scan and query.scan not in self._fingerprints:
             self._fingerprints[query.scan] = fingerprint(query.scan)
-        return query.scan and catalogue.database.case_with(self._fingerprints[query.scan])
+        return catalogue.database.case_with(self._fingerprints[query.scan]) if query.scan else None
 
 
 def encode_scan(scan: Scan, model: Model, labels: str | Path | None = None) -> Case:

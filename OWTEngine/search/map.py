@@ -105,7 +105,7 @@ def _points(
     fragments = 0
     for group in groups:
         whole = np.flatnonzero(catalogue.whole(group))
-        fragments += np.count_nonzero(catalogue.traits(group).fragment)
+        fragments += int(np.count_nonzero(catalogue.traits(group).fragment))
         if len(groups) > 1:
             whole = np.random.default_rng(0).permutation(whole)[:_MOST_OF_EACH]
         rows.append(whole)

@@ -73,7 +73,7 @@ def traits_of(case: Case, organ: Organ) -> Traits:
         tissue = _tissue(case, organ.name)
         assert signature and tissue
         phase = case_phase(case)
-        known[organ] = Traits(
+        values = [
             signature.volume_ml,
             signature.cut,
             tissue.mean,
@@ -82,7 +82,8 @@ def traits_of(case: Case, organ: Organ) -> Traits:
             *(_mean(case, name) or nan for name in ("spleen", "portal_vein", "inferior_vena_cava")),
             PHASES.index(phase) if phase else nan,
             *_lesion_traits(case, organ, tissue.mean),
-        )
+        ]
+        known[organ] = Traits._make(values)
     return known[organ]
 
 

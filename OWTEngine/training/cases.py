@@ -71,7 +71,7 @@ def choose_organs(preset: Preset, cases: Sequence[LabelledScan], held_out: Seque
 def _after_kept(preset: Preset, start: Table) -> Preset:
     """The starting model's organs keep their names and order. The data's "kidneys" take the place of its two sides."""
     named = preset.organs
-    organs = {}
+    organs: dict[str, list[int]] = {}
     for name, values in start["organs"].items():
         rivals = [other for other in named if name in parts(other, start["organs"]) or other in parts(name, named)]
         own = [name] if not rivals or key(name) in map(key, rivals) else rivals

@@ -51,7 +51,7 @@ class Canvas:
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
-        self._sheets: dict[Hashable, _Sheet] = {}
+        self._sheets: dict[tuple, _Sheet] = {}
         self._last: dict[Hashable, tuple[object, list[_Sheet]]] = {}  # each kind of picture's grid, and what it shows
 
     def draw(self, case: Case, groups: Sequence[Organ], residual: bool, whole: bool) -> Reply:
@@ -152,7 +152,7 @@ def _kind(case: Case) -> type:
 
 def _compose(case: Case, sheets: Sequence[_Sheet], box: Box) -> np.ndarray:
     blank = np.array(case.tokens.window[0]).round(0 if _kind(case) is np.int16 else 9)
-    picture = np.empty(shape_of(box), _kind(case))
+    picture: np.ndarray = np.empty(shape_of(box), _kind(case))
     total, best = np.zeros((2, *picture.shape), np.uint16)
     first = True
     for sheet in sheets:

@@ -121,5 +121,5 @@ def _joined(masks: Sequence[Field]) -> Field:
 
 def _distance(one: Field, other: Field) -> float:
     """Between the middles of their boxes, in voxels."""
-    middles = [[(side.start + side.stop) / 2 for side in mask.box] for mask in (one, other)]
-    return float(np.linalg.norm(np.subtract(*middles)))
+    first, second = ([(side.start + side.stop) / 2 for side in mask.box] for mask in (one, other))
+    return float(np.linalg.norm(np.subtract(first, second)))

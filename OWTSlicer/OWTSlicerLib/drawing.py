@@ -74,7 +74,7 @@ def _groups(node: Any, model: Description | None) -> dict[str, Organ]:
 
 def _hosts(group: Organ, model: Description | None, groups: Mapping[str, Organ]) -> list[Organ]:
     nested = model.nested.get(group.name) if model else None
-    return [groups[name] for name in nested or [group.facts.part_of] if name in groups]
+    return [groups[name] for name in nested or [group.facts.part_of or ""] if name in groups]
 
 
 def _named(title: str, groups: Collection[str]) -> str:

@@ -58,6 +58,6 @@ def _volumes(corrections: Drawing, volume: InputVolume) -> list[table.Row]:
         millilitres = round(volume.growth * sum(outline.volume_ml for outline in outlines), 1)
         row = {"organ": group.name, "label": group.label, "found": bool(outlines), "volume_ml": millilitres}
         row |= {"mark": table.EDITED, "edited": True}
-        lesions = {"lesions": [], "percent_of_organ": None} if group in corrections.hosts else {}
+        lesions: dict[str, object] = {"lesions": [], "percent_of_organ": None} if group in corrections.hosts else {}
         rows.append(row | lesions)
     return rows

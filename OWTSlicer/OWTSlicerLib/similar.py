@@ -186,7 +186,7 @@ class Similar:
         # An organ that is out of view should not stop the search.
         organs = [name for name in wanted if name in (current.corners or ())] or list(wanted)
         every = len(wanted) == len(current.require_model().organs) > 1
-        options = {
+        options: dict[str, Any] = {
             "by": ["all"] if len(self.aspects) == len(self.possible_aspects) else self.aspects,
             "where": self.question.where,
             "phase": "same" if self.question.same_phase and current.require_model().modality == "CT" else None,

@@ -39,7 +39,8 @@ def compare(
         return Timepoint(source if isinstance(source, Case) else open_case(source, model, series, frame, False))
 
     with ThreadPoolExecutor(2) as pool:  # one is read while the other is encoded
-        return Comparison(*pool.map(measured, (before, after), series, frame))
+        earlier, later = pool.map(measured, (before, after), series, frame)
+    return Comparison(earlier, later)
 
 
 class Comparison:
@@ -139,8 +140,8 @@ class Comparison:
             matrix = self.alignment(name).scaled
             blind = [which for which, one in timepoints.items() if group not in one.lesion_groups]
             remark = f"not looked for in the {blind[0]} scan" if blind else "its organ could not be compared"
-            for track in [([one], []) for one in earlier] + [([], [one]) for one in later]:
-                yield replace(described(name, *track, matrix), remark=remark)
+            yield from (replace(described(name, [one], [], matrix), remark=remark) for one in earlier)
+            yield from (replace(described(name, [], [one], matrix), remark=remark) for one in later)
 
     def _on_scans(self) -> Iterator[str]:
         first = self.before.visit.date
@@ -203,4 +204,4 @@ def _across_phases(row: LesionChange) -> LesionChange:
 
 def _facts(timepoint: Timepoint) -> dict[str, str | None]:
     date = timepoint.visit.date
-    return {"model": timepoint.model.name, "date": date and date.isoformat(), "phase": timepoint.phase}
+    return {"model": timepoint.model.name, "date": date.isoformat() if date else None, "phase": timepoint.phase}

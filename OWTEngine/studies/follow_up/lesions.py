@@ -85,13 +85,18 @@ def described(organ: str, first: Sequence[Shape], second: Sequence[Shape], matri
     """The row of a track, without a status."""
     before_ras = _centre(first) if first else moved(_centre(second), np.linalg.inv(matrix))
     after_ras = _centre(second) if second else moved(before_ras, matrix)
+    volumes = [round(sum(one.volume_ml for one in side), 2) if side else None for side in (first, second)]
+    diameters = [tuple(axial_diameter_mm(one.result.mask) for one in side) for side in (first, second)]
     return LesionChange(
         [*first, *second][0].result.organ.name,
         organ,
         None,
-        *(round(sum(one.volume_ml for one in side), 2) if side else None for side in (first, second)),
-        *(tuple(axial_diameter_mm(one.result.mask) for one in side) for side in (first, second)),
-        *(tuple(place.round(1).tolist()) for place in (before_ras, after_ras)),
+        before_ml=volumes[0],
+        after_ml=volumes[1],
+        before_diameters_mm=diameters[0],
+        after_diameters_mm=diameters[1],
+        before_ras=tuple(before_ras.round(1).tolist()),
+        after_ras=tuple(after_ras.round(1).tolist()),
     )
 
 
