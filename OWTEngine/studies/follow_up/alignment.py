@@ -119,7 +119,7 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
     origin, *units = (np.array(transform.TransformPoint(point)) for point in np.eye(4, 3, -1).tolist())
     fit = _translation(origin)
     fit[:3, :3] = (units - origin).T
-    scale = np.linalg.det(fit) ** (1 / 3)
+    scale = np.cbrt(np.linalg.det(fit))
     if method.GetMetricNumberOfValidPoints() < _LEAST_SAMPLES or not 1 / _MOST_SCALE < scale < _MOST_SCALE:
         return Alignment(start, start, fitted=False)
     shrink = _translation(centre) @ np.diag([1 / scale] * 3 + [1]) @ _translation(-centre)
