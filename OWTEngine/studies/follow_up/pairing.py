@@ -58,6 +58,6 @@ def _covered(own: Sequence[Shape], others: Sequence[Shape], matrix: np.ndarray) 
     highs = np.max(boxes, 1)
     for row, shape in zip(parts, own, strict=True):
         points = moved(shape.points, matrix)
-        for number in np.flatnonzero(np.all((points.max(0) > lows) & (points.min(0) < highs), 1)):
+        for number in np.flatnonzero(np.all((points.max(0) > lows) & (points.min(0) < highs), 1)).tolist():
             row[number] = np.mean(others[number].filled(points) > 0.5)
     return parts
