@@ -106,7 +106,7 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
     method.MetricUseFixedImageGradientFilterOff()
     method.MetricUseMovingImageGradientFilterOff()
     method.SetOptimizerAsRegularStepGradientDescent(edge_mm / 2, edge_mm / 100, _STEPS, 0.6, 1e-12)
-    if isinstance(transform, sitk.Similarity3DTransform):
+    if isinstance(transform, SimpleITK.Similarity3DTransform):
         transform.SetCenter(centre.tolist())
         # A turn slides most of a round surface along itself, so that it needs longer steps than growth does.
         method.SetOptimizerScales([0.4 * radius_mm**2] * 3 + [1] * 3 + [2 * radius_mm**2])
