@@ -1,7 +1,7 @@
 """A comparison's rows as people read them: in the terminal, on the page and in the panel."""
 
 from OWTEngine.studies.follow_up.comparison import Comparison
-from OWTEngine.studies.follow_up.lesions import Burden, LesionChange
+from OWTEngine.studies.follow_up.lesions import STABLE, Burden, LesionChange
 from OWTEngine.studies.follow_up.organs import OrganChange
 
 ORGAN_TITLES = ("Organ", "Before, mL", "After, mL", "Change", "Limit", "Volume", "Attenuation", "Remark")
@@ -70,9 +70,8 @@ def totals(comparison: Comparison) -> list[str]:
 
 def _total(row: Burden) -> str:
     percent = "" if row.change_percent is None else f" ({row.change_percent:+.0f}%)"
-    return (
-        f"Total of {title(row.group)}: {_number(row.before_ml)} to {_number(row.after_ml)} mL{percent}, {row.status}."
-    )
+    status = "within limit" if row.status == STABLE else row.status
+    return f"Total of {title(row.group)}: {_number(row.before_ml)} to {_number(row.after_ml)} mL{percent}, {status}."
 
 
 def _verdict(changed: bool | None, change: float, more: str, less: str) -> str:
