@@ -83,7 +83,7 @@ def traits_of(case: Case, organ: Organ) -> Traits:
             PHASES.index(phase) if phase else nan,
             *_lesion_traits(case, organ, tissue.mean),
         ]
-        known[organ] = Traits._make(values)
+        known[organ] = Traits(*values)
     return known[organ]
 
 
