@@ -26,8 +26,9 @@ from OWTEngine.training.checkpoint import load_checkpoint
 from OWTEngine.training.fine_tune import start_from_model
 from OWTEngine.training.methods import METHODS
 from OWTEngine.training.preset import Augmentation, load_preset
+from OWTEngine.training.samples import Samples
 from Testing.phantoms import phantom, write_phantoms
-from Testing.training.tiny import CHANGES, tiny
+from Testing.training.tiny import CHANGES, COLOURS, colour_labels, tiny
 
 COMPACT = ["compact-ct", "compact-mr", "fine-tune"]
 PAPER = [name for name in CHANGES if name.startswith("paper")]
@@ -49,8 +50,9 @@ def in_torch(run):
 
 
 def unseen(preset):
-    image = prepare(phantom(99)[0], preset.framing)[0].voxels
-    return np.stack([image[4:5] ** power for power in (1, 2, 0.5)]) if preset.modality == "RGB" else image
+    if preset.modality == "RGB":
+        return np.moveaxis(COLOURS[colour_labels(99)[None]] / 255, -1, 0).astype(np.float32)
+    return prepare(phantom(99)[0], preset.framing)[0].voxels
 
 
 def as_slabs(image, preset):
@@ -63,16 +65,41 @@ def dice(one, other):
     return 2 * (one & other).sum() / (one.sum() + other.sum())
 
 
-@pytest.mark.parametrize("name", CHANGES)
-def test_it_learns_phantoms(name, trained):
-    measured = curves(trained(name))
-    if name in AUTOENCODERS:
-        assert measured["held-out loss/l2"][-1] < 0.05
-        if name == "mae-lpips":
-            assert measured["held-out loss/lpips"][-1] < 0.8 * measured["loss/lpips"][0]
-    else:
-        organs = [values[-1] for tag, values in measured.items() if tag.startswith("held-out Dice/")]
-        assert max(organs) > (40 if name in PAPER else 70)
+@pytest.mark.parametrize("name", [name for name in CHANGES if name not in AUTOENCODERS])
+def test_it_segments_every_phantom_organ(name, trained):
+    measured = {tag: values[-1] for tag, values in curves(trained(name)).items() if tag.startswith("held-out Dice/")}
+    assert len(measured) >= 4
+    if name == "paper-4slice":  # four slices share its tokens, and seconds of training teach them only the liver
+        measured = {"liver": measured["held-out Dice/liver"]}
+    assert min(measured.values()) > 50, measured
+
+
+@pytest.mark.parametrize("name", [name for name in CHANGES if name not in SEGMENTERS])
+def test_it_draws_far_better_than_any_constant_picture(name, trained):
+    """The best constant is the mean, whose error is the variance."""
+    preset, network = in_torch(trained(name))
+    image = unseen(preset)
+    if name in COMPACT:
+        image = image[:16, :40, :48]
+        method = METHODS["framed"](preset)
+        method.network = network
+        kept = torch.ones(1, network.groups, dtype=torch.bool)
+        picture = method.draw(Samples(torch.from_numpy(image.copy())[None, None], None, None, kept)).picture
+        image = image[8]
+        error = np.mean((picture[0, 0].numpy() - image) ** 2)
+    elif name in PAPER:
+        if preset.modality != "RGB":
+            image = image[4 - preset.data.slices // 2 :][: preset.data.slices]  # the slices that it is taught
+        picture = network.decode(network.encode(as_slabs(image, preset))).transpose(0, 1).reshape(image.shape).numpy()
+        error = np.mean((picture - image) ** 2)
+    else:  # on the patches that it predicts; the others are copied
+        error = curves(trained(name))["held-out loss/l2"][-1]
+    assert error < 0.5 * image.var()
+
+
+def test_lpips_falls(trained):
+    measured = curves(trained("mae-lpips"))
+    assert measured["held-out loss/lpips"][-1] < 0.8 * measured["loss/lpips"][0]
 
 
 @pytest.mark.parametrize("name", COMPACT)

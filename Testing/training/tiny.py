@@ -12,6 +12,7 @@ from Testing.phantoms import ORGANS, phantom
 
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 RENAMED = {"new_organ": 4, "liver": 1, "kidney_right": 2, "kidney_left": 3, "pancreas": 5}  # for fine-tuning
+COLOURS = np.array([(30, 30, 70), (220, 60, 40), (40, 200, 60), (60, 200, 200), (230, 220, 50), (200, 60, 220)])
 _RUN = ["schedule.bf16=false", "schedule.validations=1", "schedule.validation_samples=16", "schedule.validation=0.2"]
 _COMPACT = [
     "patches=[[8, 48, 48]]", "framing.spacing=[6, 5, 5]", "network.widths=[12, 16, 24]", "network.depths=[1, 1]",
@@ -31,33 +32,38 @@ _VIT = [
     *_SLICES, "network.width=48", "network.heads=2", "network.decoder_heads=2",
     "network.encoder_blocks=1", "network.decoder_blocks=1", "schedule.steps=400", "schedule.learning_rate=0.003",
 ]  # fmt: skip
+# L2 alone teaches an organ as fast as it is large and bright. So these see the middle slices, cropped to the organs.
 _PAPER = [
-    *_VIT,
-    "network.group_blocks=1",
-    "network.tokens=4",
-    "network.sharpness=4",
-    "schedule.warm_up=0.08",
-    "schedule.decay=linear",
-]
-_SEGMENTER = [*_SLICES, "schedule.steps=80", "schedule.batch=4", "schedule.learning_rate=0.02"]
+    *_VIT, "network.group_blocks=1", "network.tokens=4", "network.sharpness=4", "network.patch=8", "network.width=32",
+    "framing.spacing=[12, 4.5, 5.5]", "framing.window=[-80, 120]", "data.slices=2", "schedule.steps=350",
+    "schedule.warm_up=0.08", "schedule.decay=linear",
+]  # fmt: skip
+_SEGMENTER = [*_SLICES, "data.slices=4", "schedule.steps=80", "schedule.batch=4", "schedule.learning_rate=0.02"]
 CHANGES = {
     "compact-ct": _COMPACT,
     "compact-mr": _COMPACT,
     "fine-tune": ["schedule.steps=40", "schedule.rate_factor=1", "schedule.full_rate_cases=0"],
     "paper-2d": _PAPER,
-    "paper-4slice": [*_PAPER, "schedule.batch=4"],
+    "paper-4slice": [*_PAPER, "data.slices=4"],
     "paper-small": [
-        *_SLICES, "data.slices=0", "data.context=1", "network.conv_widths=[12, 16]", "network.width=16",
-        "network.decoder_blocks=1", "schedule.steps=150", "schedule.learning_rate=0.02",
+        *_SLICES, "data.slices=4", "data.context=1", "network.conv_widths=[12, 16]", "network.width=16",
+        "network.decoder_blocks=1", "loss.attention=0.1", "schedule.steps=150", "schedule.learning_rate=0.02",
+        "schedule.optimizer=adamw",  # Muon works in bf16, which most CPUs only emulate
     ],
-    "paper-vqgan": [*_PAPER, "network.vqgan_widths=[4, 8, 16]", "network.vqgan_blocks=1", "schedule.batch=4"],
-    "paper-text": [*_PAPER, f"text.encoder={TEXT_ENCODER}"],
-    "paper-colour": [*_PAPER, "data.slices=0"],
-    "mae": [*_VIT, "schedule.steps=100", "network.patch=8"],
-    "mae-lpips": [*_VIT, "loss.lpips=1", "schedule.steps=40", "schedule.batch=2", "schedule.validation_samples=4"],
+    "paper-vqgan": [
+        *_PAPER, "network.vqgan_widths=[4, 8, 8, 16]", "network.vqgan_blocks=1", "schedule.batch=4",
+        "schedule.steps=250",
+    ],
+    "paper-text": [*_PAPER, f"text.encoder={TEXT_ENCODER}", "schedule.steps=600"],
+    "paper-colour": [*_PAPER, "data.slices=0", "schedule.steps=550"],
+    "mae": [*_VIT, "network.patch=8"],
+    "mae-lpips": [
+        *_VIT, "network.patch=4", "loss.lpips=0.1", "schedule.learning_rate=0.005", "schedule.steps=80",
+        "schedule.batch=2", "schedule.validation_samples=4",
+    ],
     "unet": [*_SEGMENTER, "network.widths=[8, 8, 8, 8, 8]"],
     "unet-plus-plus": [*_SEGMENTER, "network.widths=[8, 8, 8, 8, 8]"],
-    "attention-unet": [*_SEGMENTER, "network.widths=[8, 16, 16]"],
+    "attention-unet": [*_SEGMENTER, "network.widths=[8, 16, 16]", "schedule.steps=200"],
     "swin-unet": [
         *_SEGMENTER, "network.widths=[12]", "network.swin_depths=[1, 1, 1, 1]", "framing.spacing=[12, 4, 4]",
         "framing.field=[64, 64]", "schedule.batch=2",
@@ -79,13 +85,17 @@ def command(*words):
     return [sys.executable, "-m", *map(str, words)]
 
 
+def colour_labels(seed):
+    """A phantom's middle slice, cropped to its organs."""
+    return phantom(seed, (16, 56, 46))[1].voxels[8, 13:45, 7:39]
+
+
 def write_colour_phantoms(folder, count=5):
-    """Each phantom's middle slice, with a colour for each organ."""
+    """Pictures with a colour for each organ."""
     folder.mkdir(parents=True, exist_ok=True)
-    colours = np.array([(30, 30, 70), (220, 60, 40), (40, 200, 60), (60, 200, 200), (230, 220, 50), (200, 60, 220)])
     for number in range(count):
-        labels = phantom(number)[1].voxels[8]
-        Image.fromarray(colours[labels].astype(np.uint8)).save(folder / f"picture{number}_image.png")
+        labels = colour_labels(number)
+        Image.fromarray(COLOURS[labels].astype(np.uint8)).save(folder / f"picture{number}_image.png")
         Image.fromarray(labels).save(folder / f"picture{number}_label.png")
     return write_names(folder, {name: organ[0] for name, organ in ORGANS.items()})
 
