@@ -70,7 +70,7 @@ def test_a_file_extends_another_beside_it(tmp_path):
         ("network.tokns=5", "network.tokns is not a key"),
         ("network.tokens=0", "network.tokens must be above 0"),
         ("network.heads=5", "multiple of the 5 heads"),
-        ("framing.field=[30, 30]", "multiples of 16"),
+        ("framing.field=[30, 30]", "multiples of 8"),
         ("tokens", "Write it like"),
         ("start=nowhere", "is not a model"),
     ],

@@ -9,6 +9,7 @@ import torch
 from scipy.stats import chisquare
 
 from OWTEngine.errors import InputError
+from OWTEngine.inference.slabs import split_slabs
 from OWTEngine.training.cases import choose_organs, split_cases
 from OWTEngine.training.data import make_sampler, prepare_split
 from OWTEngine.training.preset import Augmentation
@@ -52,6 +53,18 @@ def test_an_epoch_holds_each_slab_once_round_the_organs(phantom_data, tmp_path):
     assert len(sampler) == 9
     assert sorted(epochs[0]) == sorted(epochs[1]) == expected
     assert epochs[0] != epochs[1]
+
+
+def test_a_slice_has_the_context_that_it_has_in_use(phantom_data, tmp_path):
+    plain = (f"augmentation.{key}=0" for key in ("turn", "zoom", "elastic", "intensity", "enhancement"))
+    preset = tiny("paper-small", "data.slices=0", "data.context=2", "data.focus={liver=2}", *plain)
+    preset, split = prepare(phantom_data, tmp_path, preset)
+    case = split.training[0]
+    sampler = make_sampler([case], preset)
+    low, high = case.boxes[1, :, 0]
+    used = [slab.tobytes() for slab in split_slabs(case.arrays()[0], 1, 2)]
+    drawn = [slab.numpy().tobytes() for slab in sampler(0, range(len(sampler)), CPU).image]
+    assert sorted(drawn) == sorted(used + used[low : high + 1])
 
 
 def test_labels_turn_and_zoom_with_the_slice(phantom_data, tmp_path):
