@@ -111,8 +111,8 @@ def test_a_compact_export_agrees_with_torch(name, trained):
     attention = attend(image, model.description, Graphs(model.description))
     whole = tuple(map(slice, (0, 0, 0), attention.cells.shape[1:]))
     exported = np.stack([attention.share(organ, whole) for organ in model.description.organs])
-    assert np.percentile(np.abs(exported - shares.numpy()), 99) < 0.06  # it is 8-bit
-    assert dice(exported > 0.5, shares.numpy() > 0.5) > 0.95
+    assert np.percentile(np.abs(exported - shares.numpy()), 99) < 0.03  # it is 8-bit
+    assert dice(exported > 0.5, shares.numpy() > 0.5) > 0.98
 
     scan = phantom(99)[0]
     groups = model.codec.tokenize(scan, background=True).groups
