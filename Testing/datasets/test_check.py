@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from OWTEngine.datasets import check
+from OWTEngine.datasets import layouts
 from OWTEngine.datasets.check import check_cases
 from OWTEngine.datasets.layouts import find_cases
 from OWTEngine.errors import InputError
@@ -101,8 +101,8 @@ def test_faulty_pictures(tmp_path):
 def test_only_changed_cases_are_read_again(tmp_path, monkeypatch):
     cases = find_cases(write_phantoms(tmp_path / "data", 2))
     check_cases(cases, ORGANS, cache=tmp_path)
-    read, original = [], check.read_scan
-    monkeypatch.setattr(check, "read_scan", lambda path: read.append(path) or original(path))
+    read, original = [], layouts.read_scan
+    monkeypatch.setattr(layouts, "read_scan", lambda path: read.append(path) or original(path))
     save(phantom(1)[1], cases[1].label, phantom(1)[1].voxels * 0)
     assert list(faults(cases, cache=tmp_path)) == ["phantom1"]
     assert read == [cases[1].image]

@@ -129,9 +129,10 @@ def test_a_turned_or_sheared_grid_gives_the_same_spleen(chest, chest_case, kind)
     (expected,) = segment(chest_case, "spleen").measurements
     affine = np.eye(4)
     affine[:3] = np.c_[axes, [0, 20, expected.centre_ras[2]] - axes @ (75, 70, 35)]
-    voxels = resample(chest, Grid((70, 140, 150), affine), SHARP, (-1000, 1000)) * 2000 - 1000
+    # Within the model's window: between 10 mm slices, the lung's -900 HU would take 3 mm off the spleen's dome.
+    voxels = resample(chest, Grid((70, 140, 150), affine), SHARP, (-125, 275)) * 400 - 125
     (found,) = segment(Scan(voxels, affine), "spleen").measurements
-    assert found.volume_ml == pytest.approx(expected.volume_ml, rel=0.12)  # its 10 mm slices are resampled twice
+    assert found.volume_ml == pytest.approx(expected.volume_ml, rel=0.08)  # its 10 mm slices are resampled twice
     np.testing.assert_allclose(found.centre_ras, expected.centre_ras, atol=3)
 
 

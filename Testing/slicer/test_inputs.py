@@ -25,7 +25,7 @@ def test_an_empty_panel_says_why_each_control_is_off(user):
     ]
     off = [widget for widget in controls if widget.visible and not widget.enabled]
     assert user.panel.segmenting.segment in off
-    assert all("first" in widget.toolTip for widget in off)
+    assert [widget.toolTip for widget in off if "first" not in widget.toolTip] == []
     assert user.panel.notice.visible and "Research use only" in user.panel.notice.text
 
 
@@ -41,7 +41,7 @@ def test_the_volume_on_screen_is_preselected_and_its_groups_are_listed(empty_sce
     assert model.name in inputs.model.currentText
     for group in model.groups:
         box = user.panel.groups.boxes[group.name]
-        assert box.text == group.title
+        assert box.text == ("lesions" if group in model.lesions else group.title)  # which stands under its organ
         assert box.icon.pixmap(8, 8).toImage().pixelColor(4, 4).getRgb()[:3] == group.colour
     assert "Tick at least one organ" in user.panel.segmenting.segment.toolTip
     assert user.logic.jobs.worker.process is None

@@ -58,7 +58,11 @@ def test_an_edit_and_a_verdict_reach_the_tables_and_outlast_a_rerun(tmp_path, ex
         assert float(liver["volume_ml"]) == volume < float(before["p", "liver"]["volume_ml"])
         assert [liver[key] for key in ("edited", "mark", "quality", "verdict")] == ["True", "edited", "", "accepted"]
         assert (liver["date"], liver["series_description"]) == ("2024-01-02", "Venous")
-        assert rows["p", "spleen"] == before["p", "spleen"] | {"mask_edited": "True", "verdict": "accepted"}
+        spleen = rows["p", "spleen"]
+        difference = float(liver["parenchyma_intensity"]) - float(spleen["parenchyma_intensity"])
+        assert float(spleen["liver_less_spleen"]) == round(difference, 1)  # which follows the liver's edit
+        of_scan = {"mask_edited": "True", "verdict": "accepted", "liver_less_spleen": spleen["liver_less_spleen"]}
+        assert spleen == before["p", "spleen"] | of_scan
         assert float(read_table(out / "scans.csv")["p", None]["liver_volume_ml"]) == volume
         assert not segment_many([tmp_path / "p"], out, model=MODEL, extension=extension, **options).failures
     np.testing.assert_array_equal(Review(out).read("p")[1].labels.voxels, labels.voxels)

@@ -88,6 +88,7 @@ def test_painting_changes_the_lesions_and_leaves_the_clean_scan_under_them(tmp_p
 def test_workers_draw_the_same_samples_as_the_loop_itself(tmp_path):
     preset, cases = prepared(tmp_path, False)
     own, other = (next(feed(make_sampler(cases, preset), 5, [[0, 1]], CPU, workers))[0] for workers in (0, 1))
+    assert torch.equal(own.image, draw_batch(cases, preset, 5, [0, 1], CPU).image)
     assert torch.equal(own.image, other.image)
     assert torch.equal(own.classes, other.classes)
     assert torch.equal(own.lesions.image, other.lesions.image)

@@ -216,9 +216,3 @@ def test_a_time_limit_ends_a_long_schedule(phantom_data, tmp_path, capsys):
         tiny("paper-2d", "schedule.epochs=1e6", "schedule.minutes=0.002", "schedule.bf16=true"),
     )
     assert "100%" in capsys.readouterr().err
-
-
-def test_drawing_ahead_gives_the_same_batches():
-    for device in ("cpu", "meta"):
-        batches = loop._batches(lambda step, places, _: (step, places), 5, [[0], [1]], torch.device(device))
-        assert [next(batches), next(batches)] == [[(5, [0]), (5, [1])], [(6, [0]), (6, [1])]]

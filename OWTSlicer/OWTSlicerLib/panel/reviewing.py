@@ -57,7 +57,7 @@ class Reviewing:
         cases = review.cases
         waiting = "A case is being loaded." if review.moving else ""
         controls.offer(self.open, lacking or waiting, "Go through a folder that OWTEngine segment wrote, worst first.")
-        controls.offer(self.close, "" if cases else "No batch is open.", "Verdicts and edits are saved already.")
+        controls.offer(self.close, "" if cases else "Open a batch first.", "Verdicts and edits are saved already.")
         reviewed = "The case has its mask. Close the batch first." if review.on_screen else ""
         controls.offer(self.open_mask, obstacle or reviewed, "Open and measure a mask of the input volume.")
         self._batch.setVisible(bool(cases))

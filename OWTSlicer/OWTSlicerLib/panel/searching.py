@@ -131,7 +131,7 @@ class Searching:
         similar = self._logic.similar
         for aspect, box in self.aspects.items():
             box.checked = aspect in similar.question.by
-            lacking = "" if aspect in similar.possible_aspects else "The model seeks no lesions in the ticked organs."
+            lacking = "" if aspect in similar.possible_aspects else "Tick an organ that has a lesion group first."
             controls.offer(box, lacking, _PURPOSES[aspect])
         model = self._logic.current.model
         no_phase = "The contrast phase is told only for CT." if model and model.modality != "CT" else ""
