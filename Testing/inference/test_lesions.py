@@ -33,7 +33,7 @@ DIAMETERS_MM = (36, 20)
 
 
 def dark_parts(image, host, description, graphs):
-    deep = ndimage.binary_erosion(host > 0.5, np.ones((1, 5, 5)))
+    deep = ndimage.binary_erosion(host > 0.5, np.ones((3, 5, 5)))  # the dome is dark with lung
     level = np.median(image[host > 0.5])
     dark = ndimage.binary_opening(deep & (image < (level + (DARK_HU - FLOOR) / 400) / 2), np.ones((1, 3, 3)))
     return Separation(dict.fromkeys(description.lesions, dark.astype(np.float32)), np.full_like(image, level))
