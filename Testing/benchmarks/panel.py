@@ -58,7 +58,7 @@ def timed_edit(user, slices):
 
     def followed():
         row = user.logic.masks.rows[0]
-        return row["volume_ml"] != earlier and row["mean_intensity"] is not None
+        return row["volume_ml"] != earlier and row.get("mean_intensity") is not None
 
     times = timed(user, lambda: user.until(followed))
     user.wait()
