@@ -10,11 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import slicer
 
 import OWTEngine
-from OWTEngine.scans.write import write_picture
 from Testing.benchmarks.clinical import SLICE_MM, clinical_ct
 from Testing.slicer.app_standin import qt, scene
 from Testing.slicer.user import User, pixels
@@ -69,7 +69,7 @@ def review_times(user, scan):
     """Of accepting a case and showing the next, once the user has had time to look."""
     with tempfile.TemporaryDirectory() as folder:
         for number in range(3):
-            write_picture(OWTEngine.Scan(scan.voxels + np.int16(number), scan.affine), Path(folder, f"{number}.nii"))
+            nibabel.Nifti1Image(scan.voxels.T + np.int16(number), scan.affine).to_filename(f"{folder}/{number}.nii")
         OWTEngine.segment_many([folder], Path(folder, "batch"))
         section = user.panel.reviewing
         section.widget.collapsed = False
