@@ -86,7 +86,7 @@ def print_panel(panels):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slices", type=int, nargs="+", default=[60, 150, 1500], choices=[60, 150, 1500])
+    parser.add_argument("--slices", type=int, nargs=1, default=[150], choices=[60, 150, 1500])
     print("| Scan | Floor | `segment` | With lesions | Python | Panel | `reconstruct` |\n|---|---|---|---|---|---|---|")
     compileall.compile_dir(Path(OWTEngine.__file__).parent, quiet=1)  # as pip does
     others, panels = [], {}
