@@ -18,7 +18,7 @@ from OWTEngine.studies.follow_up.shapes import moved
 from OWTEngine.studies.follow_up.timepoint import Timepoint
 from OWTEngine.worker.mailbox import Mailbox, Reply
 from OWTEngine.worker.outlines import Outline
-from OWTEngine.worker.volumes import take_scan
+from OWTEngine.worker.volumes import leave_picture, take_scan
 
 
 class Comparing:
@@ -42,15 +42,7 @@ class Comparing:
             self._encode(case.scan)
         else:
             self._other = Timepoint(case)
-        picture = case.scan or case.picture(case.groups, case.tokens.grid)
-        with self._mailbox.write_voxels() as file:
-            picture.voxels.tofile(file)
-        return {
-            "shape": picture.voxels.shape,
-            "dtype": picture.voxels.dtype.name,
-            "affine": picture.affine,
-            "generated": case.scan is None,
-        }
+        return leave_picture(self._mailbox, case)
 
     def run(self, visit: Visit, own_first: bool | None) -> Reply:
         """Without ``own_first`` the dates decide, and without dates the panel's scan is the later one."""

@@ -21,7 +21,7 @@ from OWTEngine.worker.corrections import Corrections
 from OWTEngine.worker.mailbox import Mailbox, Reply
 from OWTEngine.worker.outlines import Drawing, Outline
 from OWTEngine.worker.replies import Row, mask_reply, segments_reply
-from OWTEngine.worker.volumes import take_scan
+from OWTEngine.worker.volumes import leave_picture, take_scan
 
 if TYPE_CHECKING:
     from OWTEngine.worker.comparing import Comparing
@@ -132,15 +132,8 @@ class Session:
         query = _open_library(library).encode(self._case)
         other = _open_library(library).open(number)
         self._blend = OWTEngine.Blend(query, other, organs)
-        picture = other.scan or other.picture(other.groups, other.tokens.grid)
-        with self._mailbox.write_voxels() as file:
-            picture.voxels.tofile(file)
-        return {
-            "shape": picture.voxels.shape,
-            "dtype": picture.voxels.dtype.name,
-            "affine": picture.affine,
+        return leave_picture(self._mailbox, other) | {
             "window": other.tokens.window,
-            "generated": other.scan is None,
             "centres": self._blend.centres,
             "blend_window": query.tokens.window,
         }

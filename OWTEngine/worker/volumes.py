@@ -1,13 +1,14 @@
-"""A volume that the panel has sent."""
+"""Volumes that pass between the panel and the worker."""
 
 from pathlib import Path
 
 import numpy as np
 
+from OWTEngine.inference.case import Case
 from OWTEngine.scans.limits import check_grid
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.values import stack
-from OWTEngine.worker.mailbox import Mailbox
+from OWTEngine.worker.mailbox import Mailbox, Reply
 
 
 def take_scan(mailbox: Mailbox, shape: list[int], dtype: str, affine: np.ndarray, modality: str | None) -> Scan:
@@ -18,3 +19,16 @@ def take_scan(mailbox: Mailbox, shape: list[int], dtype: str, affine: np.ndarray
     scan = Scan(stored if dtype == "int16" else stack(stored, stored.shape), affine, modality)
     check_grid(scan.grid, Path("The scan"))
     return scan
+
+
+def leave_picture(mailbox: Mailbox, case: Case) -> Reply:
+    """Leave a library case's scan in the mailbox, or its reconstruction if the scan has gone, and describe it."""
+    picture = case.scan or case.picture(case.groups, case.tokens.grid)
+    with mailbox.write_voxels() as file:
+        picture.voxels.tofile(file)
+    return {
+        "shape": picture.voxels.shape,
+        "dtype": picture.voxels.dtype.name,
+        "affine": picture.affine,
+        "generated": case.scan is None,
+    }

@@ -6,7 +6,7 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import Description, describe
 from OWTEngine.organs import Organ
 from OWTEngine.scans.modality import guess_modality
-from OWTSlicerLib import drawing, segments, settings
+from OWTSlicerLib import drawing, segments, settings, volumes
 from OWTSlicerLib.client import Steps
 from OWTSlicerLib.jobs import Jobs
 from OWTSlicerLib.volumes import InputVolume, is_scan
@@ -102,15 +102,8 @@ class CurrentScan:
             self.jobs.doing = self.jobs.doing or "Reading the scan"
             self.corners = self._holder = None
             scan = volume.scan()
-            yield from worker.send(scan.voxels)
-            yield from worker.call(
-                "hold",
-                shape=scan.voxels.shape,
-                dtype=scan.voxels.dtype.name,
-                affine=scan.affine,
-                modality=scan.modality,
-                own_affine=volume.place(scan.affine),
-            )
+            sent = yield from volumes.send(worker, scan)
+            yield from worker.call("hold", **sent, own_affine=volume.place(scan.affine))
             self._holder = worker.process
         return volume
 

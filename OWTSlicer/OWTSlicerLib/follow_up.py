@@ -148,15 +148,8 @@ class FollowUp:
             image = yield from volumes.receive(worker, reply["shape"], reply["dtype"])
             return image, reply["affine"], reply["generated"]
         scan = other.scan()
-        yield from worker.send(scan.voxels)
-        yield from worker.call(
-            "compare.take_volume",
-            shape=scan.voxels.shape,
-            dtype=scan.voxels.dtype.name,
-            affine=scan.affine,
-            modality=scan.modality,
-            visit=volumes.visit_of(other.node),
-        )
+        sent = yield from volumes.send(worker, scan)
+        yield from worker.call("compare.take_volume", **sent, visit=volumes.visit_of(other.node))
         return scan.voxels if other.warp else other.node.GetImageData(), scan.affine, False
 
     def _add_volume(self, volume: InputVolume, image: Any, affine: np.ndarray, generated: bool) -> None:

@@ -150,6 +150,17 @@ def scans() -> list[Any]:
     return [node for node in volumes if is_scan(node) and not node.GetHideFromEditors()]
 
 
+def send(worker: Worker, scan: Scan) -> Steps[dict[str, Any]]:
+    """Leave a scan's voxels for the worker. Returns the arguments with which a request picks them up."""
+    yield from worker.send(scan.voxels)
+    return {
+        "shape": scan.voxels.shape,
+        "dtype": scan.voxels.dtype.name,
+        "affine": scan.affine,
+        "modality": scan.modality,
+    }
+
+
 def receive(worker: Worker, shape: Sequence[int], dtype: str) -> Steps[Any]:
     """An image of the voxels that the worker has left."""
     image = vtk.vtkImageData()
