@@ -57,10 +57,10 @@ def overlap(one: Box, other: Box) -> tuple[Box, ...] | None:
     )
 
 
-def grown(mask: np.ndarray) -> np.ndarray:
-    """By one voxel along each axis, and so along the diagonals too."""
+def grown(mask: np.ndarray, axes: Sequence[int] = (0, 1, 2)) -> np.ndarray:
+    """By one voxel along each of the axes, and so along the diagonals too."""
     mask = mask.copy()
-    for axis in range(mask.ndim):
+    for axis in axes:
         along = np.moveaxis(mask, axis, 0)
         along[1:] |= along[:-1]
         along[:-1] |= along[1:]

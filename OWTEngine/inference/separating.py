@@ -6,10 +6,12 @@ import cc3d
 import numpy as np
 
 from OWTEngine.inference.attention import as_blocks
+from OWTEngine.inference.fields import grown
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import Organ
 
+_IN_PLANE = (1, 2)  # axes
 _LEAST_ML = 0.1  # a ball of 6 mm: the grid shows nothing smaller
 _SURE = 0.75  # a share
 _LEAST_SURE_ML = 0.06  # of a lesion
@@ -46,18 +48,12 @@ def separate(image: np.ndarray, host: np.ndarray, description: Description, grap
 
 def reach(share: np.ndarray) -> np.ndarray:
     """1 within lesions and one pixel round them in plane, where their blurred edge still shows; 0 elsewhere."""
-    return _grown(share > 0.5).astype(np.float32)
+    return grown(share > 0.5, _IN_PLANE).astype(np.float32)
 
 
 def heal(image: np.ndarray, clean: np.ndarray, share: np.ndarray) -> np.ndarray:
     """The organ's frame as if it had none of these lesions."""
-    return np.where(_grown(share > 0.5), clean, image)
-
-
-def _grown(mask: np.ndarray) -> np.ndarray:
-    padded = np.pad(mask, ((0, 0), (1, 1), (1, 1)))
-    rows = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
-    return rows[:, :, :-2] | rows[:, :, 1:-1] | rows[:, :, 2:]
+    return np.where(grown(share > 0.5, _IN_PLANE), clean, image)
 
 
 def _smoothed(share: np.ndarray) -> np.ndarray:
@@ -75,4 +71,4 @@ def _without_specks(share: np.ndarray, voxel_ml: float) -> np.ndarray:
     sizes = np.bincount(numbers, minlength=1) * voxel_ml
     sure = np.bincount(numbers, share[inside] > _SURE, minlength=1) * voxel_ml
     kept = ((sizes >= _LEAST_ML) & (sure >= np.maximum(_LEAST_SURE_ML, _LEAST_SURE_PART * sizes)))[pieces]
-    return share * (_grown(kept) & (kept | ~inside))
+    return share * (grown(kept, _IN_PLANE) & (kept | ~inside))
