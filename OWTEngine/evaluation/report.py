@@ -5,12 +5,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import jinja2
-
 from OWTEngine.evaluation.score import Row
 from OWTEngine.evaluation.summary import ranked
 from OWTEngine.evaluation.tables import comparison_tables, counted_organs, model_tables
 from OWTEngine.files import atomic
+from OWTEngine.pages import load_template
 from OWTEngine.scans.write import check_not_input
 from OWTEngine.studies.tables import write_measurements
 
@@ -55,9 +54,7 @@ def _whole(row: Row) -> Row:
 def _page(report: Row, pictures: Mapping[tuple[str, str], bytes]) -> str:
     """HTML that loads nothing and runs nothing."""
     models = report["models"]
-    template = jinja2.Template(
-        _TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    template = load_template(_TEMPLATE)
     return template.render(
         report,
         organs_differ=len(set(map(counted_organs, models))) > 1,

@@ -5,11 +5,11 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-import jinja2
 from tqdm import tqdm
 
 from OWTEngine.files import atomic, digest
 from OWTEngine.organs import Organ
+from OWTEngine.pages import load_template
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.studies.preview import PIXELS, three_planes
 from OWTEngine.studies.records import RECORDS, Record
@@ -28,9 +28,7 @@ def write_review(folder: str | Path | Review, overwrite: bool = False) -> Path:
         page.check_unedited()
     entries = review.entries()
     pictures, undrawn = _pictures(review, entries)
-    template = jinja2.Template(
-        _TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    template = load_template(_TEMPLATE)
     notes = Counter(entry.rows[0].get("notes") for entry in entries)
     text = template.render(
         entries=entries,

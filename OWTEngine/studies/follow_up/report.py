@@ -9,12 +9,12 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from PIL import Image
 
 from OWTEngine.errors import InputError
 from OWTEngine.files import atomic, replacing
+from OWTEngine.pages import load_template
 from OWTEngine.scans.write import check_not_input
 from OWTEngine.studies.follow_up import pictures, wording
 from OWTEngine.studies.follow_up.comparison import Comparison
@@ -66,9 +66,7 @@ def _page(comparison: Comparison) -> str:
     with ThreadPoolExecutor(2) as pool:
         organs = dict(zip(pairs, pool.map(partial(_organ_pictures, comparison), pairs.values()), strict=True))
         lesions = list(pool.map(partial(_lesion_pictures, comparison), comparison.lesions[:_MOST_LESIONS]))
-    template = jinja2.Template(
-        _TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    template = load_template(_TEMPLATE)
     return template.render(
         comparison=comparison, organ_pictures=organs, lesion_pictures=lesions, wording=wording, pictures=pictures
     )
