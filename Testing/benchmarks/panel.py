@@ -112,6 +112,13 @@ def panel_times(scan):
     return times
 
 
+def print_panel(slices, times):
+    print(f"\n| In the panel | {slices} slices |\n|---|---|")
+    for action, runs in times.items():
+        seconds, blocks = zip(*runs, strict=True)
+        print(f"| {action} | {1000 * statistics.median(seconds):.0f} ms ({1000 * max(blocks):.0f}) |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slices", nargs="?", type=int, choices=SLICE_MM, default=150)
@@ -119,9 +126,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.cpu:
         Pulse.clock = time.thread_time
-    for action, runs in panel_times(clinical_ct(arguments.slices)).items():
-        seconds, blocks = zip(*runs, strict=True)
-        print(f"| {action} | {1000 * statistics.median(seconds):.0f} ms ({1000 * max(blocks):.0f}) |")
+    print_panel(arguments.slices, panel_times(clinical_ct(arguments.slices)))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import SimpleITK
 
 import OWTEngine
 from Testing.benchmarks.clinical import clinical_ct
-from Testing.benchmarks.panel import COLD, panel_times
+from Testing.benchmarks.panel import COLD, panel_times, print_panel
 from Testing.benchmarks.timing import median_seconds
 from Testing.scans.dicom_writer import write_series
 
@@ -76,32 +76,22 @@ def many_scans(path, folder, floor):
         yield f"| `{name}`, {BATCH} scans | {each:.2f} s a scan ({each / floor:.1f}x) | {peak:.0f} MB |"
 
 
-def print_panel(panels):
-    print(f"\n| In the panel | {' | '.join(f'{slices} slices' for slices in panels)} |\n|{'---|' * (len(panels) + 1)}")
-    for action in next(iter(panels.values())):
-        runs = [zip(*times[action], strict=True) for times in panels.values()]
-        cells = [f"{1000 * statistics.median(seconds):.0f} ms ({1000 * max(blocks):.0f})" for seconds, blocks in runs]
-        print(f"| {action} | {' | '.join(cells)} |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slices", type=int, nargs=1, default=[150], choices=[60, 150, 1500])
+    parser.add_argument("--slices", type=int, default=150, choices=[60, 150, 1500])
     print("| Scan | Floor | `segment` | With lesions | Python | Panel | `reconstruct` |\n|---|---|---|---|---|---|---|")
     compileall.compile_dir(Path(OWTEngine.__file__).parent, quiet=1)  # as pip does
-    others, panels = [], {}
-    for slices in parser.parse_args().slices:
-        with tempfile.TemporaryDirectory() as name:
-            folder, scan = Path(name), clinical_ct(slices)
-            panels[slices] = panel_times(scan)
-            panel = statistics.median(seconds for seconds, _ in panels[slices][COLD])
-            write_series(scan, folder / "dicom")
-            write_nifti(folder / "dicom", folder / "scan.nii.gz")
-            for kind, path in {"DICOM": folder / "dicom", "NIfTI": folder / "scan.nii.gz"}.items():
-                floor, cells = one_scan(path, folder, 5 if slices < 1000 else 2, panel)
-                print(f"| {slices} slices, {kind} | {' | '.join(cells)} |", flush=True)
-            if slices == 150:
-                others += many_scans(path, folder, floor)
+    slices = parser.parse_args().slices
+    with tempfile.TemporaryDirectory() as name:
+        folder, scan = Path(name), clinical_ct(slices)
+        times = panel_times(scan)
+        panel = statistics.median(seconds for seconds, _ in times[COLD])
+        write_series(scan, folder / "dicom")
+        write_nifti(folder / "dicom", folder / "scan.nii.gz")
+        for kind, path in {"DICOM": folder / "dicom", "NIfTI": folder / "scan.nii.gz"}.items():
+            floor, cells = one_scan(path, folder, 5 if slices < 1000 else 2, panel)
+            print(f"| {slices} slices, {kind} | {' | '.join(cells)} |", flush=True)
+        others = list(many_scans(path, folder, floor)) if slices == 150 else []
     seconds, peak = process(5, COMMAND, "--help")
     print(
         "\n| Command | Time | Memory |\n|---|---|---|",
@@ -109,7 +99,7 @@ def main():
         f"| `--help` | {seconds:.2f} s | {peak:.0f} MB |",
         sep="\n",
     )
-    print_panel(panels)
+    print_panel(slices, times)
 
 
 if __name__ == "__main__":
