@@ -23,7 +23,7 @@ from OWTEngine.training.checkpoint import Position, load_checkpoint, save_checkp
 from OWTEngine.training.data import Split, make_sampler
 from OWTEngine.training.feeding import feed
 from OWTEngine.training.methods import Method
-from OWTEngine.training.optimizers import learning_rate, make_optimizers
+from OWTEngine.training.optimizers import WithoutBf16, learning_rate, make_optimizers
 from OWTEngine.training.preset import Preset, Schedule
 from OWTEngine.training.processes import in_parallel, several, share_norms, summed
 from OWTEngine.training.samples import Samples
@@ -108,7 +108,8 @@ class Loop:
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(schedule, progress) * group.get("factor", 1)
-            optimizer.step()
+            with nullcontext() if has_bf16(self.device) else WithoutBf16():
+                optimizer.step()
             optimizer.zero_grad()
         self.position.step += 1
         return dict(zip(sums, values, strict=True))

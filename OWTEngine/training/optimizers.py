@@ -1,8 +1,11 @@
 """Optimizers, and the learning rate as a function of progress."""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from OWTEngine.training.preset import Schedule
 
@@ -27,6 +30,16 @@ def make_optimizers(network: torch.nn.Module, schedule: Schedule, cases: int = 1
         group = {"params": kernels, "factor": slow}
         optimizers.append(torch.optim.Muon([group], rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
     return optimizers
+
+
+class WithoutBf16(TorchFunctionMode):
+    """Within it, torch computes in float32 what it asks for in bf16. Muon does so even where bf16 is emulated."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = {key: torch.float32 if value is torch.bfloat16 else value for key, value in (kwargs or {}).items()}
+        return function(*args, **kwargs)
 
 
 def peak_rate(schedule: Schedule) -> float:
