@@ -1,13 +1,16 @@
 """What a library holds of one model's cases, in memory and laid out for search. Each part is read on first use."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import Organ
+from OWTEngine.scans.threads import in_threads
 from OWTEngine.search import version1
 from OWTEngine.search.aspects import (
     LESIONS,
@@ -26,6 +29,8 @@ from OWTEngine.search.store import Database
 from OWTEngine.search.traits import Traits, brightness_range, traits_of
 
 _SAMPLE = 160  # cases whose distances to each other stand for the library's
+
+type Key = tuple[Organ, str]  # an aspect of an organ
 
 
 class Table(Protocol):
@@ -51,8 +56,9 @@ class Catalogue:
         self.numbers = np.array(database.encoded_by(model.hash), int)
         self.sample = np.unique(np.linspace(0, len(self.numbers) - 1, min(_SAMPLE, len(self.numbers))).astype(int))
         self._traits: dict[Organ, np.ndarray] = {}
-        self._tables: dict[tuple[Organ, str], tuple[np.ndarray, Table]] = {}
-        self._pairs: dict[tuple[Organ, str], np.ndarray] = {}
+        self._tables: dict[Key, tuple[np.ndarray, Table]] = {}
+        self._pairs: dict[Key, np.ndarray] = {}
+        self.known: WeakKeyDictionary[Case, int | None] = WeakKeyDictionary()  # which case each query turned out to be
 
     @cached_property
     def patients(self) -> np.ndarray:
@@ -79,17 +85,17 @@ class Catalogue:
         """Whether the groups of every case are at hand for the paper's distance."""
         return len(self.table(self.model.groups[0], TOKENS)[0]) == len(self.numbers)
 
-    def distances(self, query: Case, organ: Organ, aspect: str) -> np.ndarray:
-        rows, table = self.table(organ, aspect)
-        distances = np.full(len(self.numbers), np.nan, np.float32)
-        if aspect == SHAPE:
-            distances[rows] = table.distances(signature_of(query, organ))
-        elif aspect == TOKENS:
-            distances[rows] = table.distances(token_vector(query, organ))
-        else:
-            own = Traits(*np.array(traits_of(query, organ))[:, None])
-            distances[rows] = table.distances(self._vectors(own, organ, aspect)[0])
-        return distances
+    def distances(self, query: Case, keys: Sequence[Key]) -> dict[Key, np.ndarray]:
+        """From the query to every case. Reading the tables from memory is most of the time, so threads share it."""
+        work = {key: (*self.table(*key), self._described(query, *key)) for key in keys}
+
+        def measure(key: Key) -> np.ndarray:
+            rows, table, own = work[key]
+            distances = np.full(len(self.numbers), np.nan, np.float32)
+            distances[rows] = table.distances(own)
+            return distances
+
+        return dict(zip(keys, in_threads(measure, keys), strict=True))
 
     def pairs(self, organ: Organ, aspect: str) -> np.ndarray:
         """Between the whole organs of ``sample``, and NaN between two of one patient."""
@@ -115,6 +121,14 @@ class Catalogue:
                 table = TraitTable(self._vectors(self.traits(organ), organ, aspect))
                 self._tables[organ, aspect] = np.arange(len(self.numbers)), table
         return self._tables[organ, aspect]
+
+    def _described(self, query: Case, organ: Organ, aspect: str) -> Any:
+        """The query's organ, as the table of this aspect takes it."""
+        if aspect == SHAPE:
+            return signature_of(query, organ)
+        if aspect == TOKENS:
+            return token_vector(query, organ)
+        return self._vectors(Traits(*np.array(traits_of(query, organ))[:, None]), organ, aspect)[0]
 
     def _vectors(self, traits: Traits, organ: Organ, aspect: str) -> np.ndarray:
         assert aspect in (TISSUE, LESIONS)

@@ -49,11 +49,7 @@ class Comparison:
         self.aspects = tuple(one for one in (*ASPECTS, TOKENS) if any(one in used for used in self._plan.values()))
         self._scaled = TOKENS not in self.aspects
         self._weights = {organ: max(self._signatures[organ].volume_ml, 0.1) ** 0.5 for organ in self.organs}
-        self._apart = {
-            (organ, aspect): catalogue.distances(query, organ, aspect)
-            for organ, aspects in self._plan.items()
-            for aspect in aspects
-        }
+        self._apart = catalogue.distances(query, [(organ, one) for organ, used in self._plan.items() for one in used])
         self._by_aspect = self._over_organs(lambda *key: self._apart[key])
         self.distances = _over_aspects(list(self._by_aspect.values()))
         self._pairs = _over_aspects(list(self._over_organs(catalogue.pairs).values()))

@@ -164,7 +164,9 @@ class Library:
         with self.catalogue(case.model) as catalogue:
             database = catalogue.database
             numbers = catalogue.numbers
-            itself = self._find(catalogue, case, organs)
+            if case not in catalogue.known:
+                catalogue.known[case] = self._find(catalogue, case, organs)
+            itself = catalogue.known[case]
             patient = patient or (case.scan.visit.patient if case.scan else None)
             own = np.isin(numbers, database.cases_of(patient, itself))
             comparison = Comparison(catalogue, case, organs, aspects, own | (numbers == itself))
