@@ -203,7 +203,12 @@ class Database(sqlite3.Connection):
 
     def state(self) -> object:
         """Changes whenever a case is added, encoded again or removed, or gets a patient."""
-        facts = ("count(*) FROM encodings", "count(*) FROM patients", "max(rowid) FROM encodings", "max(number) FROM organs")
+        facts = (
+            "count(*) FROM encodings",
+            "count(*) FROM patients",
+            "max(rowid) FROM encodings",
+            "max(number) FROM organs",
+        )
         return self.execute("SELECT " + ", ".join(f"(SELECT {fact})" for fact in facts)).fetchone()
 
     def organs(self, model: str, organ: str) -> Iterable[tuple[int, bytes, bytes | None]]:

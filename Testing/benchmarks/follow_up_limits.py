@@ -10,7 +10,6 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, combinations
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 from scipy import stats
@@ -242,16 +241,18 @@ def write(measured):
     limits.FILE.write_text(json.dumps({"version": limits.VERSION, "models": models}, indent=1) + "\n", "utf-8")
 
 
-def print_left_out(measured):
+def print_left_out(data, measured):
     print("| Scans of one visit | Liver | Spleen | Other organs flagged |\n|---|---|---|---|")
     for pair in SAME_DAY_CT:
         others = fitted(measured, "CT", without=pair[0])
-        cells, flagged = {}, []
-        for row in (row for row in measured["CT"][0] if row.source == pair[0]):
-            percent = 100 * np.expm1(row.percent / 100)
-            limit = others.volume(row.organ, SimpleNamespace(kind=row.kind), row.doubt, row.slip_per_mm)
-            cells[row.organ] = f"{percent:+.1f}% (limit {limit}){', flagged' * bool(abs(percent) > limit)}"
-            flagged += [row.organ] * bool(abs(percent) > limit and row.organ not in ("liver", "spleen"))
+        rows = Comparison(*(timepoint(load(data, name), lesions=False) for name in pair), others).organs
+        verdicts = {True: ", flagged", False: "", None: ", not judged"}
+        cells = {
+            row.organ: f"{row.change_percent:+.1f}% (limit {row.limit_percent}){verdicts[row.changed]}"
+            for row in rows
+            if row.change_percent is not None
+        }
+        flagged = [row for row in rows if row.changed and row.organ not in ("liver", "spleen")]
         names = " and ".join(Path(name).name for name in pair)
         print(f"| {names} | {cells['liver']} | {cells['spleen']} | {len(flagged)} of {len(cells) - 2} |")
 
@@ -262,7 +263,7 @@ def main():
     data = parser.parse_args().data
     measured = {"CT": (*measure(data, "CT"), lesion_diameters(data)), "MR": (*measure(data, "MR"), [])}
     write(measured)
-    print_left_out(measured)
+    print_left_out(data, measured)
 
 
 if __name__ == "__main__":

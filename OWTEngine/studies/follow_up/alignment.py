@@ -38,7 +38,7 @@ def align(pairs: Mapping[str, tuple[Shape, Shape]]) -> dict[str, Alignment]:
     before, after = pairs[largest]
     turn = np.eye(4)
     turn[:3, :3] = after.axes.T @ before.axes
-    with _quiet(), ThreadPoolExecutor(2) as pool:
+    with quiet(), ThreadPoolExecutor(2) as pool:
         first = _register(before, after, _shifted(before, after, _body(pairs, turn)))
         body = _body(pairs, first.rigid)
         others = {name: pair for name, pair in pairs.items() if name != largest}
@@ -47,7 +47,7 @@ def align(pairs: Mapping[str, tuple[Shape, Shape]]) -> dict[str, Alignment]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """ITK prints a warning where masks do not overlap, which ``fitted`` says already."""
     shown = SimpleITK.ProcessObject.GetGlobalWarningDisplay()
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
@@ -86,7 +86,7 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
     fixed, fixed_known = _blurred(before, edge_mm)
     moving, moving_known = _blurred(after, edge_mm)
     near_surface = fixed_known & (np.abs(fixed.voxels - 0.5) < 0.45)
-    if (count := np.count_nonzero(near_surface)) < _LEAST_SAMPLES:
+    if np.count_nonzero(near_surface) < _LEAST_SAMPLES:
         return Alignment(start, start, fitted=False)
     centre = fixed.grid.to_ras(np.argwhere(near_surface))
     radius_mm = float(np.sqrt(centre.var(0).sum()))
@@ -96,15 +96,9 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
     # A tube looks the same all along, so that only its neighbours can tell how far it slid, or grew.
     tube = before.result.organ.facts.tube
     transform = SimpleITK.TranslationTransform(3) if tube else SimpleITK.Similarity3DTransform()
-    method = SimpleITK.ImageRegistrationMethod()
-    method.SetNumberOfWorkUnits(1)  # so that every run sums in the same order
+    method = method_over(Scan(near_surface, fixed.affine), _SAMPLES)
     method.SetMetricAsMeanSquares()
-    method.SetMetricFixedMask(_image(near_surface.astype(np.uint8), fixed.affine))
-    method.SetMetricMovingMask(_image(moving_known.astype(np.uint8), laid))
-    method.SetMetricSamplingStrategy(method.REGULAR)
-    method.SetMetricSamplingPercentage(min(_SAMPLES / count, 1), seed=1)
-    method.MetricUseFixedImageGradientFilterOff()
-    method.MetricUseMovingImageGradientFilterOff()
+    method.SetMetricMovingMask(as_image(moving_known.astype(np.uint8), laid))
     method.SetOptimizerAsRegularStepGradientDescent(edge_mm / 2, edge_mm / 100, _STEPS, 0.6, 1e-12)
     if isinstance(transform, SimpleITK.Similarity3DTransform):
         transform.SetCenter(centre.tolist())
@@ -112,7 +106,7 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
         method.SetOptimizerScales([0.4 * radius_mm**2] * 3 + [1] * 3 + [2 * radius_mm**2])
     method.SetInitialTransform(transform)
     try:
-        method.Execute(_image(fixed.voxels, fixed.affine), _image(moving.voxels, laid))
+        method.Execute(as_image(fixed.voxels, fixed.affine), as_image(moving.voxels, laid))
     except RuntimeError:  # no sample lies where the later scan shows the organ
         return Alignment(start, start, fitted=False)
 
@@ -126,6 +120,18 @@ def _register(before: Shape, after: Shape, start: np.ndarray) -> Alignment:
     return Alignment(start @ fit, start @ fit @ shrink)
 
 
+def method_over(mask: Scan, samples: int) -> SimpleITK.ImageRegistrationMethod:
+    """A registration that looks at about so many voxels of the fixed image, within a boolean mask."""
+    method = SimpleITK.ImageRegistrationMethod()
+    method.SetNumberOfWorkUnits(1)  # so that every run sums in the same order
+    method.SetMetricFixedMask(as_image(mask.voxels.astype(np.uint8), mask.affine))
+    method.SetMetricSamplingStrategy(method.REGULAR)
+    method.SetMetricSamplingPercentage(min(samples / np.count_nonzero(mask.voxels), 1), seed=1)
+    method.MetricUseFixedImageGradientFilterOff()
+    method.MetricUseMovingImageGradientFilterOff()
+    return method
+
+
 def _blurred(shape: Shape, edge_mm: float) -> tuple[Scan, np.ndarray]:
     """The mask on coarse cubes, and the cubes at which it is known. Where a scan cuts it, it has no edge."""
     coarse = on_cubes(shape.field, shape.axes, edge_mm, rim=2)
@@ -137,7 +143,7 @@ def _blurred(shape: Shape, edge_mm: float) -> tuple[Scan, np.ndarray]:
     return Scan(filled / np.maximum(weight, 1e-6), coarse.affine), known
 
 
-def _image(voxels: np.ndarray, affine: np.ndarray) -> SimpleITK.Image:
+def as_image(voxels: np.ndarray, affine: np.ndarray) -> SimpleITK.Image:
     image = SimpleITK.GetImageFromArray(voxels)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     image.SetSpacing(spacing.tolist())

@@ -13,10 +13,13 @@ from OWTEngine.studies.follow_up.limits import Limits
 from OWTEngine.studies.follow_up.shapes import Shape
 from OWTEngine.studies.follow_up.surfaces import mean_gap_mm
 from OWTEngine.studies.follow_up.timepoint import Timepoint
+from OWTEngine.studies.follow_up.tracking import TRACKED, tracked_percent
 
 _LEAST_COMMON = 0.1  # of the organ that either scan shows
 _LEAST_ADRIFT = 0.3  # of an adult's organ, where the scans share neither its top nor its bottom: any two slivers fit
 _FILLING = ("stomach", "gallbladder")
+_BORNE_OUT = 0.3  # of a change in volume: so much must show in the organ's overall size, or it lies in one place only
+_BEYOND_DOUBT = 2  # times the limit: a change so large counts wherever it lies
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,20 @@ def organ_change(
     if not pair.comparable:
         return OrganChange(name, partial=True, remark="the scans show too little of it in common")
     earlier, later = (part.volume_ml for part in pair.parts)
-    percent = round(100 * (later / earlier - 1), 1) + 0.0  # never -0.0
+    percent = 100 * (later / earlier - 1)
     limit = limits.volume(name, conditions, pair.doubt, pair.slip_per_mm)
+    tracked = None
+    if limit and name in TRACKED and conditions.modality == "CT" and not pair.partial and pair.doubt:
+        tracked = tracked_percent(pair.before, pair.after, (before.picture, after.picture), pair.alignment)
+        # A stretch cannot follow a tumour or an operation, so it may only correct what the masks cannot tell.
+        if tracked is not None and abs(tracked - percent) <= limit:
+            percent = tracked
+            later = earlier * (1 + tracked / 100)
+            limit = limits.volume(name, conditions, 0, 0)
+    in_one_place = limit is not None and percent != tracked and _in_one_place(pair, percent, limit)
     remarks = {
+        "the later volume is from registration of the scans": percent == tracked,
+        "the outlines differ in one place only, so check them": in_one_place,
         "the part that both scans show": pair.partial,
         "it fills and empties": name in _FILLING,
         "no limit was measured": limit is None,
@@ -103,8 +117,8 @@ def organ_change(
         name,
         round(earlier, 1),
         round(later, 1),
-        percent,
-        changed=None if limit is None else abs(percent) > limit,
+        round(percent, 1) + 0.0,  # never -0.0
+        changed=None if limit is None or in_one_place else abs(round(percent, 1)) > limit,
         limit_percent=limit,
         partial=pair.partial,
         remark="; ".join(remark for remark, holds in remarks.items() if holds),
@@ -116,6 +130,14 @@ def organ_change(
     limit = limits.attenuation(name, conditions)
     changed = None if limit is None else abs(change) > limit
     return replace(row, before_hu=first, after_hu=second, change_hu=change, attenuation_changed=changed, limit_hu=limit)
+
+
+def _in_one_place(pair: OrganPair, percent: float, limit: float) -> bool:
+    """Whether a change that just passes the limit may be a neighbour that one of the model's masks took in."""
+    if pair.organ.facts.tube or not pair.doubt or not limit < abs(percent) < _BEYOND_DOUBT * limit:
+        return False
+    overall = 100 * (np.linalg.det(pair.alignment.scaled) - 1)
+    return bool(overall / percent < _BORNE_OUT)
 
 
 def unpaired_change(name: str, before: Timepoint, after: Timepoint) -> OrganChange:

@@ -54,12 +54,13 @@ class Timepoint:
 
     def values_at(self, points: np.ndarray, beyond: float | None = None) -> np.ndarray:
         """At these RAS points: the scan's, or else the reconstruction's. Outside it, ``beyond`` or the nearest."""
-        picture = self._picture
+        picture = self.picture
         index = picture.grid.to_index(points).T
         return ndimage.map_coordinates(
             picture.voxels, index, np.float32, 1, "nearest" if beyond is None else "constant", beyond or 0
         )
 
     @cached_property
-    def _picture(self) -> Scan:
+    def picture(self) -> Scan:
+        """The scan, or else its reconstruction."""
         return self.case.scan or self.case.picture(self.case.groups, self.case.tokens.grid)

@@ -44,3 +44,9 @@ class Scanner:
         labels = Scan(inside * np.uint8(NAMED[name].label), self.grid.affine)
         result = OrganResult.of(NAMED[name], labels, View([self.grid], None))
         return result and Shape(result, self.axes)
+
+    def picture(self, growth=1.0, gain=1.0, seed=0):
+        """A CT of a body that is mottled all through, as ``seed`` has it."""
+        own = moved(self._places, np.linalg.inv(self.matrix)) / np.cbrt(growth)
+        waves = np.random.default_rng(seed).normal(0, 0.1, (3, 12))
+        return Scan(np.float32(40 + 15 * gain * np.sin(own @ waves).sum(-1)), self.grid.affine)

@@ -63,6 +63,34 @@ def test_the_limit_follows_the_scans_and_the_masks(grown):
     assert unmeasured.changed is None and unmeasured.change_percent == change(grown).change_percent
 
 
+def drawn_by_a_model(shape):
+    return replace(shape, result=replace(shape.result, quality=0.96))
+
+
+def test_a_neighbour_that_one_mask_took_in_gets_no_verdict(before):
+    def row(later):
+        return change(paired(drawn_by_a_model(before), drawn_by_a_model(later)))
+
+    lump = Scanner().shape([*LOBES, ((-40, -42, 20), 44)])
+    assert row(lump).change_percent > 6 and row(lump).changed is None and "one place" in row(lump).remark
+    assert change(paired(before, lump)).changed  # the user's own outlines are believed
+    assert row(Scanner().shape([*LOBES, ((-40, -42, 20), 62)])).changed
+    assert row(Scanner(MOTION).shape(growth=1.1)).changed
+
+
+@pytest.mark.parametrize(("alike", "percent"), [(True, 15), (False, 8)])
+def test_the_pancreas_is_measured_on_the_voxels_where_the_scans_look_alike(alike, percent):
+    """It grew by 15%, and its mask by 8%."""
+    first, second = Scanner(), Scanner(MOTION, 4)
+    pair = paired(*map(drawn_by_a_model, (first.shape(name="pancreas"), second.shape(name="pancreas", growth=1.08))))
+    pictures = first.picture(), second.picture(growth=1.15, gain=1.3, seed=0 if alike else 1)
+    limits = Limits({"alike": {"pancreas": 11}}, {"alike": {"pancreas": 0.2}})
+    row = organ_change(pair, *(SimpleNamespace(picture=one) for one in pictures), ALIKE, limits)
+    assert row.change_percent == pytest.approx(percent, abs=2)
+    assert row.change_percent == pytest.approx(100 * (row.after_ml / row.before_ml - 1), abs=0.1)
+    assert row.changed == ("registration" in row.remark) == alike
+
+
 @pytest.mark.parametrize("growth", [1, 0.85])
 @pytest.mark.parametrize("first, second", [((-75, 75), (-10, 75)), ((-75, 30), (-35, 75))])
 def test_a_cut_organ_is_compared_on_the_part_that_both_show(first, second, growth):
