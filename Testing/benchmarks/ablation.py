@@ -1,11 +1,8 @@
-"""What each learned part of the CT model changes: ``python -m Testing.benchmarks.ablation SHARED``.
+"""What each learned part of the CT model changes: ``python -m Testing.benchmarks.ablation DATA``.
 
-``SHARED`` holds ``data/ct/test``, and ``cases/anatomy.py``, which paints metastases that training never saw.
+The scans of ``DATA/ct/test`` get metastases from a painter that training never used.
 """
 
-import argparse
-import runpy
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -18,6 +15,7 @@ from OWTEngine.inference.folder import describe
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.networks.decoder import SHARPNESS
 from OWTEngine.networks.restorer import FramedRestorer
+from Testing.benchmarks.data import data_parser, images, read_alterations
 
 run_graph = Graphs.run
 WEIGHTS = load_file(describe("ct").folder / "weights.safetensors")
@@ -68,11 +66,9 @@ def measure(body, diseased):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
-    shared = parser.parse_args().shared
-    anatomy = runpy.run_path(str(shared / "cases/anatomy.py"))
-    bodies = [anatomy["load"](str(path)) for path in sorted(shared.glob("data/ct/test/*_image.nii.gz"))]
+    data = data_parser(__doc__).parse_args().data
+    anatomy = read_alterations(data)
+    bodies = [anatomy["load"](str(path)) for path in images(data, "ct/test/*")]
     pairs = [(body, anatomy["metastases"](body)) for body in bodies]
     print("| Model | Dice, 13 organs | Dice, lesions | RMS error under the lesions, HU |\n|---|---|---|---|")
     for title, stand_ins in VARIANTS.items():

@@ -1,6 +1,8 @@
-"""Train four kinds of model on the shared CT for the same time on one core, and score them on its test cases."""
+"""Four kinds of model, trained for the same time on one core: ``python -m Testing.benchmarks.equal_time DATA``.
 
-import argparse
+They learn from ``DATA/ct/train`` and are scored on ``DATA/ct/test``.
+"""
+
 import json
 import os
 import subprocess
@@ -10,7 +12,7 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from Testing.shared import DATA
+from Testing.benchmarks.data import data_parser
 
 SLICES = [
     "framing.spacing=[5, 4, 4]", "framing.field=[80, 96]", "framing.window=[-125, 275]", "data.slices=44",
@@ -42,12 +44,12 @@ def engine(*words):
     )
 
 
-def table(folder, names, minutes):
+def table(data, folder, names, minutes):
     for name in names:
         changes = [*CHANGES[name], "schedule.steps=10000000", f"schedule.minutes={minutes}", "schedule.validations=1"]
-        engine("train", DATA / "ct/train", "-o", folder / name, "--preset", name, *(f"--set={c}" for c in changes))
+        engine("train", data / "ct/train", "-o", folder / name, "--preset", name, *(f"--set={c}" for c in changes))
     engine(
-        "evaluate", *(folder / name for name in names), DATA / "ct/test", "-o", folder / "report", "--lpips-slices=0"
+        "evaluate", *(folder / name for name in names), data / "ct/test", "-o", folder / "report", "--lpips-slices=0"
     )
     organs = ("liver", "kidneys", "spleen", "pancreas")
     print(f"| Preset, {minutes:g} min | Steps | Liver | Kidneys | Spleen | Pancreas | Mean Dice | L2 | SSIM |")
@@ -65,10 +67,10 @@ def table(folder, names, minutes):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = data_parser(__doc__)
     parser.add_argument("--minutes", type=float, default=3, help="of training for each model; default: 3")
     parser.add_argument("--only", nargs="+", choices=CHANGES, default=list(CHANGES))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the runs and the report")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        table(arguments.keep or Path(scratch), arguments.only, arguments.minutes)
+        table(arguments.data, arguments.keep or Path(scratch), arguments.only, arguments.minutes)

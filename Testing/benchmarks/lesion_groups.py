@@ -1,11 +1,8 @@
-"""What the lesion group and the fine tokens do to a picture: ``python -m Testing.benchmarks.lesion_groups SHARED``.
+"""What the lesion group and the fine tokens do to a picture: ``python -m Testing.benchmarks.lesion_groups DATA``.
 
-``SHARED`` holds the scans under ``data`` and ``files``, and the painter in ``cases/anatomy.py``, which training does
-not use. Every picture is drawn from a ``.owt`` file alone.
+The lesions come from a painter that training never used. Every picture is drawn from a ``.owt`` file alone.
 """
 
-import argparse
-import runpy
 import tempfile
 from pathlib import Path
 
@@ -16,6 +13,7 @@ from OWTEngine import Scan, encode, open_case, read_scan, reconstruct, save_toke
 from OWTEngine.evaluation.metrics import dice
 from OWTEngine.inference.layers import place
 from Testing.benchmarks.clinical import clinical_ct
+from Testing.benchmarks.data import beside, data_parser, images, labels_of, read_alterations
 from Testing.benchmarks.timing import median_seconds
 
 LIVER, LESION = 1, 14
@@ -38,11 +36,11 @@ def as_scan(voxels, spacing):
     return Scan(np.ascontiguousarray(np.rint(voxels), np.int16), np.diag([*(spacing[::-1] * (-1, -1, 1)), 1]), "CT")
 
 
-def painted_lesions(shared, folder):
-    anatomy = runpy.run_path(str(shared / "cases/anatomy.py"))
+def painted_lesions(data, folder):
+    anatomy = read_alterations(data)
     print("| Scan | Lesion Dice | Contrast kept | Left without the group | Rest of the liver, RMS change |")
     print("|---|---|---|---|---|")
-    for path in sorted(shared.glob("data/ct/test/*_image.nii.gz")):
+    for path in images(data, "ct/test/*"):
         clean = anatomy["load"](path)
         body = anatomy["metastases"](clean)
         case, _ = stored(as_scan(body.image, body.spacing), folder)
@@ -57,8 +55,8 @@ def painted_lesions(shared, folder):
         print(f"| {name} | {100 * found:.0f} | {kept:.0%} | {left:.0%} | {rms((healed - whole)[rest]):.1f} HU |")
 
 
-def sharpness(shared, folder):
-    source = shared / "files/ct_no_extension_jpeg2000"
+def sharpness(data, folder):
+    source = beside(data, "files/ct_no_extension_jpeg2000")
     scan = read_scan(source / "series")
     labels = read_scan(next(source.glob("*.nii.gz")))
     liver = place(labels.voxels == TOTALSEGMENTATOR_LIVER, labels.grid, scan.grid)[1] > 0.5
@@ -69,15 +67,15 @@ def sharpness(shared, folder):
         print(f"| {'With' if sharp else 'Without'} fine tokens | {error:.1f} HU | {megabytes:.1f} MB |")
 
 
-def outlines(shared):
+def outlines(data):
     print("\n| Tokens from the reference label | Liver | Kidneys | Spleen |\n|---|---|---|---|")
-    for data in ("ct", "mr"):
+    for modality in ("ct", "mr"):
         scores = []
-        for path in sorted(shared.glob(f"data/{data}/test/*_image.nii.gz")):
-            labels = read_scan(str(path).replace("_image", "_label"))
+        for path in images(data, f"{modality}/test/*"):
+            labels = labels_of(path)
             mask = segment(encode(path, labels=labels)).mask.voxels
             scores.append([dice(np.isin(mask, own), np.isin(labels.voxels, own)) for own in ([1], [2, 3], [4])])
-        print(f"| Lowest Dice, {data}/test | {' | '.join(f'{100 * one:.1f}' for one in np.min(scores, 0))} |")
+        print(f"| Lowest Dice, {modality}/test | {' | '.join(f'{100 * one:.1f}' for one in np.min(scores, 0))} |")
 
 
 def timings(folder):
@@ -96,13 +94,11 @@ def timings(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
-    shared = parser.parse_args().shared
+    data = data_parser(__doc__).parse_args().data
     with tempfile.TemporaryDirectory() as folder:
-        painted_lesions(shared, folder)
-        sharpness(shared, folder)
-        outlines(shared)
+        painted_lesions(data, folder)
+        sharpness(data, folder)
+        outlines(data)
         timings(folder)
 
 

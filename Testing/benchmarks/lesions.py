@@ -4,15 +4,13 @@
 found if candidates cover a tenth of it, and a candidate is false if it touches none.
 """
 
-import argparse
-from pathlib import Path
-
 import cc3d
 import numpy as np
 from scipy.spatial.distance import pdist
 
 from OWTEngine import read_scan, segment
 from OWTEngine.evaluation.metrics import dice
+from Testing.benchmarks.data import data_parser, images, labels_of
 
 LABEL = 14
 LEAST_MM = 10
@@ -30,8 +28,7 @@ def diameter(mask, spacing):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser = data_parser(__doc__)
     parser.add_argument("--model")
     arguments = parser.parse_args()
 
@@ -40,8 +37,8 @@ def main():
 
     print(f"| Scan | Labelled mL | Drawn mL | Dice | Found, of {LEAST_MM} mm or more | False |\n" + "|---" * 6 + "|")
     rows = []
-    for image in sorted(arguments.data.glob("lesions/*_image.nii.gz")):
-        labels = read_scan(str(image).replace("_image", "_label"))
+    for image in images(arguments.data, "lesions/*"):
+        labels = labels_of(image)
         truth = labels.voxels == LABEL
         drawn = candidates(image)
         large = [one for one in pieces(truth) if diameter(one, labels.grid.spacing) >= LEAST_MM]
@@ -53,7 +50,7 @@ def main():
         print(f"| `{name}` | {volumes} | {rows[-1][0]:.0f} | {found} of {len(large)} | {false} |")
     total, found, large, false = np.sum(rows, 0)
     print(f"| All | | | {total / len(rows):.1f} | {found:.0f} of {large:.0f} | {false / len(rows):.1f} a scan |\n")
-    for image in sorted([*arguments.data.glob("ct/test/*_image*"), *arguments.data.glob("ct_other/*_image*")]):
+    for image in [*images(arguments.data, "ct/test/*"), *images(arguments.data, "ct_other/*")]:
         voxel_ml = read_scan(image).grid.voxel_ml
         sizes = [f"{one.sum() * voxel_ml:.1f} mL" for one in pieces(candidates(image))]
         print(f"{image.name.partition('_image')[0]}: {len(sizes)} candidates", *sizes, sep=", ")

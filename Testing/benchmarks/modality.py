@@ -1,6 +1,6 @@
 """Measure the choice of modality on altered scans. With --fit, first fit the weights of scans/appearance.py.
 
-python -m Testing.benchmarks.modality [--fit]
+python -m Testing.benchmarks.modality DATA [--fit]
 """
 
 import json
@@ -16,7 +16,7 @@ from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan
-from Testing.shared import DATA
+from Testing.benchmarks.data import data_parser, images
 
 FITTED = ("ct/train/", "mr/train/", "mr_t1/train/", "unlabelled/")
 WINDOWS = [(-125, 275), (-160, 240), (-175, 250), (-100, 200), (-200, 300), (-500, 500), (-1000, 400), (-1000, 1000)]
@@ -190,12 +190,15 @@ def trials(random, kind, planes, pixel):
 
 
 def main():
+    parser = data_parser(__doc__)
+    parser.add_argument("--fit", action="store_true", help="first rewrite the weights of scans/appearance.py")
+    arguments = parser.parse_args()
     scans = {}
-    for path in sorted(DATA.rglob("*_image.nii.gz")):
-        name = path.relative_to(DATA).as_posix()
+    for path in images(arguments.data, "**/*"):
+        name = path.relative_to(arguments.data).as_posix()
         scans[name] = ("MR" if name.startswith("mr") or "cmbcrc" in name else "CT", *load(path))
     fitted = {name for name in scans if name.startswith(FITTED) and "hcc009" not in name}
-    if "--fit" in sys.argv:
+    if arguments.fit:
         fit([scans[name] for name in sorted(fitted)])
     random = np.random.default_rng(1)
     table = defaultdict(Counter)

@@ -1,18 +1,13 @@
-"""The bundled models on held-out scans, as they are and altered: ``python -m Testing.benchmarks.patients SHARED``.
+"""The bundled models on held-out scans, as they are and altered: ``python -m Testing.benchmarks.patients DATA``."""
 
-``SHARED`` holds the scans under ``data``, and the alterations in ``cases/anatomy.py``. Training uses none of those.
-"""
-
-import argparse
-import runpy
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from OWTEngine import Scan, segment
 from OWTEngine.evaluation.metrics import dice
+from Testing.benchmarks.data import data_parser, images, read_alterations
 
 ORGANS = {"liver": [1], "kidneys": [2, 3], "spleen": [4]}
 TESTS = {"ct/test": "CT", "mr/test": "MR", "mr_t1/test": "MR"}
@@ -61,16 +56,15 @@ def poses(anatomy):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser = data_parser(__doc__)
     parser.add_argument("--tests", nargs="+", default=list(TESTS), choices=list(TESTS))
     arguments = parser.parse_args()
-    anatomy = runpy.run_path(str(arguments.shared / "cases/anatomy.py"))
+    anatomy = read_alterations(arguments.data)
     clean, altered, lines = [], [], []
     print("| Scans | Change | Liver | Kidneys | Spleen |\n|---|---|---|---|---|")
     for folder in arguments.tests:
         modality = TESTS[folder]
-        bodies = [anatomy["load"](path) for path in sorted((arguments.shared / "data" / folder).glob("*_image*"))]
+        bodies = [anatomy["load"](path) for path in images(arguments.data, f"{folder}/*")]
         usual = None
         for name, change in alterations(anatomy, modality).items():
             rows = [score(change(body), modality, altered if usual else clean) for body in bodies]

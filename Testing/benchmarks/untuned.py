@@ -1,4 +1,4 @@
-"""What speed costs in Dice: ``python -m Testing.benchmarks.untuned``.
+"""What speed costs in Dice: ``python -m Testing.benchmarks.untuned DATA``.
 
 The untuned path runs the encoder in torch, in float32, once over the whole scan.
 """
@@ -15,7 +15,7 @@ from OWTEngine.inference.attention import Attention
 from OWTEngine.training.fine_tune import start_from_model
 from OWTEngine.training.methods import Framed
 from OWTEngine.training.preset import load_preset
-from Testing.benchmarks.trust import labelled
+from Testing.benchmarks.data import data_parser, labelled
 
 GROUPS = {"ct": [[label] for label in range(1, 14)], "mr": [[1], [2, 3], [4]]}
 
@@ -36,20 +36,25 @@ def attend(network, image, description, graphs):
     return attention
 
 
-def untuned(name):
+def untuned(data, name):
     preset = load_preset(f"compact-{name}", [f"start={name}"])
     method = Framed(preset).eval()
     start_from_model(method, preset)
     with patch("OWTEngine.inference.placing.attend", partial(attend, method.network)):
-        return mean_dice(name)
+        return mean_dice(data, name)
 
 
-def mean_dice(name):
-    masks = [(segment(scan, model=name).mask.voxels, truth) for scan, truth in labelled(f"{name}/test/*")]
+def mean_dice(data, name):
+    masks = [(segment(scan, model=name).mask.voxels, truth) for scan, truth in labelled(data, f"{name}/test/*")]
     return 100 * np.mean([dice(np.isin(mask, g), np.isin(truth, g)) for mask, truth in masks for g in GROUPS[name]])
 
 
-if __name__ == "__main__":
+def main():
+    data = data_parser(__doc__).parse_args().data
     print("| Mean Dice on the test scans | As shipped | Untuned |\n|---|---|---|")
     for name in GROUPS:
-        print(f"| {name.upper()} | {mean_dice(name):.2f} | {untuned(name):.2f} |", flush=True)
+        print(f"| {name.upper()} | {mean_dice(data, name):.2f} | {untuned(data, name):.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
