@@ -1,9 +1,15 @@
-"""Which cases a run trains on and holds out, and which organs it learns from them."""
+"""Which cases a run trains on and holds out, and which organs it learns from them.
+
+Users import this file to check a data set, so importing it must not need the ``train`` extra.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +18,10 @@ from OWTEngine.datasets.names import hosts, key, match_lesions, parts
 from OWTEngine.errors import InputError
 from OWTEngine.studies.accepted import accepted_cases
 from OWTEngine.studies.folder import is_batch
-from OWTEngine.training.keeping import keeps
-from OWTEngine.training.preset import Preset
-from OWTEngine.training.preset_files import Table, stored_preset
+
+if TYPE_CHECKING:
+    from OWTEngine.training.preset import Preset
+    from OWTEngine.training.preset_files import Table
 
 MOST_CLASSES = 256  # prepared labels are bytes
 
@@ -44,6 +51,9 @@ def split_cases(
 
 def choose_organs(preset: Preset, cases: Sequence[LabelledScan], held_out: Sequence[LabelledScan] = ()) -> Preset:
     """The preset's organs; or else those that the data names, after those that a starting model keeps or lends."""
+    from OWTEngine.training.keeping import keeps
+    from OWTEngine.training.preset_files import stored_preset
+
     if not preset.organs:
         start = stored_preset(preset.start) if preset.start else {}
         own = {"organs": named_organs(cases)} if named_organs(cases) else start

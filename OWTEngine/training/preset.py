@@ -203,7 +203,7 @@ def with_settings(preset: Preset, table: Table) -> Preset:
 
 
 def wrong_preset(name: str | Path, faults: Sequence[str]) -> InputError:
-    return InputError(f"In the preset {name}, {'; '.join(faults)}. Correct it; docs/training.md lists the keys.")
+    return InputError(f"In the preset {name}, {'; '.join(faults)}. Correct it; docs/presets.md lists the keys.")
 
 
 def explain(error: ValidationError, section: str = "") -> list[str]:

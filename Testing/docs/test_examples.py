@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -68,6 +70,14 @@ def test_an_example_runs(code, inputs, tmp_path, monkeypatch, request):
         request.getfixturevalue("short_training")
     local = code.replace('"/archive/', '"archive/')  # a test cannot write at the root of the disk
     exec(compile(local, EXAMPLES[code], "exec"), {"__name__": "__main__"})
+
+
+def test_only_training_needs_the_train_extra():
+    without = "import sys; sys.modules.update(torch=None, pydantic=None, tomlkit=None, safetensors=None)"
+    others = "\n".join(code for code in EXAMPLES if "load_preset" not in code)
+    imports = re.findall(r"^from OWTEngine.*", others, re.MULTILINE)
+    assert any("training.check" in line for line in imports)
+    subprocess.run([sys.executable, "-c", "\n".join([without, *imports])], cwd=ROOT, check=True)
 
 
 def test_the_examples_are_found():
