@@ -221,9 +221,11 @@ def _store_encoding(store: Store, database: Database, number: int, case: Case, e
 
 
 def _check_labels(labels: Path, scans: int) -> None:
+    from OWTEngine.studies.folder import is_batch
+
     if not labels.exists():
         raise InputError(f"There is no {labels}. Give a mask or a batch folder as --labels.")
-    if scans > 1 and not labels.is_dir():
+    if scans > 1 and not is_batch(labels):
         raise InputError(f"{labels} is one scan's mask, but there are {scans} scans. Give one, or a batch folder.")
 
 

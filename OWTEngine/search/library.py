@@ -230,11 +230,9 @@ def encode_scan(scan: Scan, model: Model, labels: str | Path | None = None) -> C
     """As a library needs it: quickly, without the background where that takes time."""
     if labels is None:
         return open_case(scan, model, background=False)
-    from OWTEngine.studies.labels import labels_for
+    from OWTEngine.studies.labels import open_labelled
 
-    mask = labels_for(labels, scan, model.description.groups[1:])
-    noted = replace(scan, notes=(*scan.notes, *mask.notes))
-    return open_case(noted, model, background=False, labels=mask.labels)
+    return open_labelled(scan, labels, model, background=False)
 
 
 def _noted(database: Database, text: str) -> list[int]:

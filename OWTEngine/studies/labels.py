@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from OWTEngine.datasets.masks import Mask, read_mask
 from OWTEngine.errors import InputError
 from OWTEngine.files import digest, file_digest
@@ -28,7 +30,10 @@ def labels_for(path: str | Path, scan: Scan, organs: Sequence[Organ] | None = No
     record = _record_of(path, content_digest(scan))
     if record.verdict == REJECTED:
         raise InputError(f"The mask of {record.name} was rejected. Correct and accept it, or leave the scan out.")
-    return record.read_mask(scan, organs)
+    mask = record.read_mask(scan, organs)
+    drawn = {row["organ"] for row in record.rows}  # a file need not name what was erased from it
+    erased = [one for one in organs or record.model_organs if one.name in drawn and one not in mask.organs]
+    return replace(mask, organs=(*mask.organs, *erased))
 
 
 def open_labelled(
@@ -37,8 +42,12 @@ def open_labelled(
     model: ModelLike = None,
     series: str | None = None,
     frame: int | None = None,
+    background: bool = True,
 ) -> Case:
-    """The case whose tokens are collected from the outlines in ``labels``. What the mask had to say joins its notes."""
+    """The case whose tokens are collected from the outlines in ``labels``. What the mask had to say joins its notes.
+
+    The model looks for lesions only if the mask has no word on them.
+    """
     if not isinstance(scan, Scan):
         if is_token_file(scan):
             raise InputError("Tokens are collected from the scan, so a mask cannot change a token file. Give the scan.")
@@ -50,7 +59,11 @@ def open_labelled(
     if unknown := [organ for organ in mask.segments if organ not in groups]:
         notes.append(f"The model has no group for: {', '.join(organ.title for organ in unknown)}.")
     known = replace(mask, segments={organ: own for organ, own in mask.segments.items() if organ in groups})
-    return open_case(replace(scan, notes=tuple(notes)), loaded, labels=known.labels)
+    case = open_case(replace(scan, notes=tuple(notes)), loaded, background=background, labels=known.labels)
+    for group in loaded.description.lesions:
+        if group in mask.organs and group not in mask.segments and group in case.groups:
+            case = case.with_outline(group, Scan(np.zeros((1, 1, 1), bool), scan.affine))
+    return case
 
 
 def labels_stamp(path: str | Path, content: str) -> str:

@@ -9,14 +9,25 @@ import pytest
 import SimpleITK
 from scipy import ndimage
 
-from OWTEngine import InputError, Scan, load_tokens, open_case, read_scan, reconstruct, save_tokens, segment
+from OWTEngine import (
+    InputError,
+    Review,
+    Scan,
+    load_tokens,
+    open_case,
+    read_scan,
+    reconstruct,
+    save_tokens,
+    segment,
+    segment_many,
+)
 from OWTEngine.cli import main
 from OWTEngine.evaluation.metrics import dice
 from OWTEngine.inference import collecting
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.fields import Field
 from OWTEngine.inference.framed import _filled
-from OWTEngine.inference.lesions import axial_diameter_mm, lesions_of
+from OWTEngine.inference.lesions import axial_diameter_mm
 from OWTEngine.inference.model import Model
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.separating import Separation
@@ -24,6 +35,7 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid
 from OWTEngine.scans.write import write_mask
+from OWTEngine.studies.labels import open_labelled
 from Testing.datasets.data_sets import save
 
 LIVER, LESION, FLOOR = 1, 14, -125
@@ -91,6 +103,10 @@ def stored(case, tmp_path_factory):
 @pytest.fixture(scope="module")
 def liver(case):
     return segment(case, "liver").mask.voxels > 0
+
+
+def lesions_of(case):
+    return segment(case, "liver_lesions").lesions
 
 
 def rms(picture, scan, where):
@@ -239,6 +255,19 @@ def test_a_users_lesions_replace_the_networks(case, scan, clean, liver, balls):
         assert rms(healed, scan, balls == 1) < 3
         assert healed.voxels[balls == 2].mean() == pytest.approx(clean.voxels[balls == 2].mean(), abs=20)
     assert lesions_of(corrected.with_outline(group, Scan(balls == 9, scan.affine))) == []
+
+
+@pytest.mark.parametrize("extension", [".seg.nrrd", ".mha"])  # one names its segments, and one cannot
+def test_lesions_that_were_erased_in_a_batch_stay_erased(scan, tmp_path, extension):
+    save(scan, path := tmp_path / "ct.nii")
+    segment_many([path], tmp_path / "batch", "liver,liver_lesions", extension=extension)
+    review = Review(tmp_path / "batch")
+    labels = review.read("ct")[1].labels
+    labels.voxels[labels.voxels == LESION] = LIVER
+    review.save_mask("ct", labels)
+    assert lesions_of(open_labelled(path, tmp_path / "batch", background=False)) == []
+    save(labels, unnamed := tmp_path / "mask.nii")  # says nothing of lesions
+    assert len(lesions_of(open_labelled(path, unnamed, background=False))) == len(DIAMETERS_MM)
 
 
 def test_lesions_follow_the_livers_outline(case, scan, liver, balls):

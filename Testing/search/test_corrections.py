@@ -63,5 +63,17 @@ def test_index_and_search_follow_a_batchs_masks(library, scans, halved, tmp_path
     answer = library.answer(library.encode(scans / "usual.nii", labels=tmp_path / "batch"), "liver")
     assert answer.query[0].volume_ml == millilitres(halved)
     assert sorted(names(answer.matches)) == ["large", "small"]
-    with pytest.raises(InputError, match="one scan's mask"):
-        index(folder, [scans], labels=tmp_path / "batch/usual_organs.nii.gz")
+    (tmp_path / "organs").mkdir()
+    for mask in (save(halved, tmp_path / "organs/liver.nii.gz"), tmp_path / "organs"):
+        with pytest.raises(InputError, match="one scan's mask"):
+            index(folder, [scans], labels=mask)
+
+
+def test_a_segment_that_the_model_lacks_leaves_no_hole_in_an_organ(library, chest, halved, tmp_path):
+    (tmp_path / "organs").mkdir()
+    save(halved, tmp_path / "organs/liver.nii.gz")
+    part = halved.voxels * (np.arange(len(halved.voxels)) < 6)[:, None, None]
+    save(Scan(part, halved.affine), tmp_path / "organs/ablation_zone.nii.gz")
+    query = library.encode(chest, labels=tmp_path / "organs")
+    assert segment(query, "liver").measurements[0].volume_ml == millilitres(halved)
+    assert "The model has no group for: ablation zone." in query.notes
