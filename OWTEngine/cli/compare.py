@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OWTEngine.cli.options import SCAN, Commands, add_command, add_model, add_overwrite
+from OWTEngine.cli.options import SCAN, Commands, add_command, add_model, add_overwrite, import_reader
 from OWTEngine.cli.printing import line, print_notes
 
 if TYPE_CHECKING:
@@ -42,11 +42,9 @@ def frame(text: str) -> int | None:
 
 def compare(arguments: Namespace) -> None:
     """Say what changed between two scans of one patient."""
-    from OWTEngine.scans.formats import NIFTI, extension, import_nibabel_alone
     from OWTEngine.studies.follow_up import comparison
 
-    if any(extension(path, NIFTI) for path in (arguments.before, arguments.after)):
-        import_nibabel_alone()
+    import_reader(arguments.before, arguments.after)
     if arguments.output:
         from OWTEngine.studies.follow_up import report
 

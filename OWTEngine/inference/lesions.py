@@ -10,7 +10,7 @@ from OWTEngine.inference.case import Case
 from OWTEngine.inference.fields import Field
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import row_ends
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Scan
 
 _ANGLES = np.radians(np.arange(0, 180, 2))  # a diameter between two of them is under 0.02% longer
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -32,12 +32,6 @@ class Lesion:
             "centre_ras": self.result.centre_ras,
             "cut_off": tuple(self.result.cuts),
         }
-
-
-def lesions_of(case: Case, grid: Grid | None = None) -> list[Lesion]:
-    """The candidates of all the model's lesion groups, largest first, on the scan's grid unless another is given."""
-    results = case.segment(case.model.description.lesions, grid=grid)[1].values()
-    return largest_first([lesion for result in results for lesion in case_lesions(case, result)])
 
 
 def case_lesions(case: Case, result: OrganResult) -> list[Lesion]:

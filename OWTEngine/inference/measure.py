@@ -5,14 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from OWTEngine.errors import InputError
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.shape import longest_axis_mm
 from OWTEngine.inference.tissue import median_and_sd, parenchyma
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
-from OWTEngine.scans.placement import lay_on
-from OWTEngine.scans.regions import Region, regions_of
+from OWTEngine.scans.regions import Region
 from OWTEngine.scans.scan import Scan
 
 _WITH_PARENCHYMA = ("liver", "spleen")
@@ -60,16 +58,6 @@ class Measurement:
     @classmethod
     def missing(cls, organ: Organ, reason: str | None = None) -> "Measurement":
         return cls(organ.name, organ.label, found=False, reason=reason)
-
-
-def measure(scan: Scan, labels: Scan, organs: Sequence[Organ]) -> list[Measurement]:
-    """Measure the organs in a label map on the scan's grid, whoever drew it. Without a model there is no quality.
-
-    An organ includes its lesions, if they are among ``organs``.
-    """
-    if not lay_on(labels.grid, scan).matches(scan.grid):
-        raise InputError("The mask is not on the scan's grid. Give the scan that it was drawn on.")
-    return rows_of(results_of(scan, regions_of(labels.voxels, organs)), organs, scan)
 
 
 def results_of(scan: Scan, segments: Mapping[Organ, Region]) -> dict[Organ, OrganResult]:

@@ -3,14 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from OWTEngine import Blend, InputError, Scan, segment
+from OWTEngine import Blend, InputError, Scan, measure, segment
+from OWTEngine.datasets.masks import Mask
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.measure import Measurement, measure
+from OWTEngine.inference.measure import Measurement
+from OWTEngine.inference.outlines import labels_on
 from OWTEngine.organs import ORGANS, Organ
+from OWTEngine.scans.regions import regions_of
 from OWTEngine.scans.scan import Grid
 from OWTEngine.search.signature import signature_of
 
 LIVER = ORGANS[0]
+
+
+def rows_for(scan, labels, organs):
+    return measure(scan, Mask(scan, tuple(organs), regions_of(labels, organs))).measurements
 
 
 def test_a_drawn_mask_is_measured_without_a_model():
@@ -18,19 +25,19 @@ def test_a_drawn_mask_is_measured_without_a_model():
     scan = Scan(np.random.default_rng(0).normal(50, 10, (10, 30, 30)), affine)
     labels = np.zeros(scan.voxels.shape, np.uint8)
     labels[6:, 10:20, 5:10] = 7
-    bone, absent = measure(scan, Scan(labels, affine), [Organ("bone", 7), LIVER])
+    bone, absent = rows_for(scan, labels, [Organ("bone", 7), LIVER])
     mean = pytest.approx(scan.voxels[labels == 7].mean(), abs=0.01)
     assert bone == Measurement("bone", 7, True, 2.0, mean, 20, (-14, -14.5, 37.5), ("top",), None, "not measured")
     assert not absent.found
     with pytest.raises(InputError, match="not on the scan's grid"):
-        measure(scan, Scan(labels, affine + np.eye(4, k=3)), [LIVER])
+        labels_on(scan, Scan(labels, affine + np.eye(4, k=3)))
 
 
 @pytest.mark.parametrize(("method", "threshold"), [("direct", None), ("direct", 0.9), ("indirect", 0.3)])
 def test_a_models_rows_are_those_of_the_mask_that_it_delivers(chest, chest_case, method, threshold):
     result = segment(chest_case, "liver,spleen", mask=method, threshold=threshold)
     rows = [replace(row, quality=None, mark="not measured") for row in result.measurements]
-    assert rows == measure(chest, result.mask, result.organs)
+    assert rows == rows_for(chest, result.mask.voxels, result.organs)
 
 
 def test_quality_falls_with_a_threshold_that_spoils_the_mask(chest_case):

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from OWTEngine import Scan, open_case, segment
-from OWTEngine.inference.measure import measure
 from OWTEngine.inference.view import View
-from OWTEngine.organs import Organ
 
 AFFINE = np.diag([-1.5, -1.5, 3.0, 1])
 # Millimetres from the body's centre, towards the head, the back and the left.
@@ -23,7 +21,7 @@ def cut_off(shown=True, padding=-1024, lowest=-4000, order=(0, 1, 2)):
     affine = AFFINE.copy()
     affine[:, 2::-1] = AFFINE[:, 2::-1][:, order]
     scan = Scan(np.where(shown, voxels, padding).clip(lowest).transpose(order), affine)
-    return measure(scan, Scan((BALL & shown).transpose(order), affine), [Organ("spleen", 1)])[0].cut_off
+    return tuple(View.of(scan).cuts(Scan((BALL & shown).transpose(order), affine)))
 
 
 @pytest.mark.parametrize("lowest", [-4000, -125])

@@ -7,7 +7,6 @@ import torch
 
 from OWTEngine import segment
 from OWTEngine.datasets.names import hosts, match_lesions
-from OWTEngine.inference.lesions import lesions_of
 from OWTEngine.inference.separating import heal, reach
 from OWTEngine.training.cache import prepare_data_set
 from OWTEngine.training.cases import choose_organs, split_cases
@@ -104,5 +103,4 @@ def test_healing_reaches_one_pixel_past_a_lesion():
 
 def test_a_noisy_coarse_liver_is_not_one_great_lesion(chest_case):
     """It has several dark masses of up to 8 cm, and most of it is only noisy."""
-    (liver,) = segment(chest_case, "liver").measurements
-    assert 0.02 < sum(lesion.result.volume_ml for lesion in lesions_of(chest_case)) / liver.volume_ml < 0.2
+    assert 2 < segment(chest_case, "liver_lesions").lesion_percent["liver_lesions"] < 20

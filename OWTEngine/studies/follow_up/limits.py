@@ -1,4 +1,4 @@
-"""What two scans of one day differ by, as measured for the bundled models by ``Testing/benchmarks/follow_up.py``."""
+"""What two scans of one day differ by. ``Testing/benchmarks/follow_up_limits.py`` measures it."""
 
 import json
 from dataclasses import dataclass, field

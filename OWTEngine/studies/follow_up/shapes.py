@@ -10,8 +10,6 @@ from OWTEngine.inference.result import OrganResult
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid, Scan, sides_along
 
-UPRIGHT = np.array([[0.0, 0, 1], [0, -1, 0], [-1, 0, 0]])  # the head, the back and the patient's left, in RAS
-
 _FIELD_VOXELS = 200_000  # in the box round a large organ
 _FINEST_MM = 1.5
 _MOST_POINTS = 8_000  # they give the part of an organ that lies beyond a plane to a few thousandths
@@ -21,7 +19,7 @@ _END_MM = 3.0  # so near the end of a view or of a tube, a mask is not trusted
 @dataclass(frozen=True, eq=False)
 class Shape:
     result: OrganResult
-    axes: np.ndarray  # three rows like UPRIGHT's: how the body lies in this scan
+    axes: np.ndarray  # three rows: where the head, the back and the patient's left are in this scan, in RAS
 
     @property
     def volume_ml(self) -> float:

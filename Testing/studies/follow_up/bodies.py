@@ -7,8 +7,9 @@ from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import View
 from OWTEngine.organs import ORGANS
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.studies.follow_up.shapes import UPRIGHT, Shape, moved
+from OWTEngine.studies.follow_up.shapes import Shape, moved
 
+UPRIGHT = np.array([[0.0, 0, 1], [0, -1, 0], [-1, 0, 0]])  # the head, the back and the patient's left, in RAS
 NAMED = {organ.name: organ for organ in ORGANS}
 LOBES = [((0, 0, 0), 90), ((30, 10, 25), 60), ((-20, 25, -30), 50)]  # centre and diameter: no turn leaves it the same
 

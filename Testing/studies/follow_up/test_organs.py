@@ -13,8 +13,8 @@ from OWTEngine.studies.follow_up.conditions import Conditions
 from OWTEngine.studies.follow_up.likeness import same_person
 from OWTEngine.studies.follow_up.limits import Limits
 from OWTEngine.studies.follow_up.organs import OrganPair, organ_change
-from OWTEngine.studies.follow_up.shapes import UPRIGHT, moved
-from Testing.studies.follow_up.bodies import LOBES, Scanner, motion
+from OWTEngine.studies.follow_up.shapes import moved
+from Testing.studies.follow_up.bodies import LOBES, UPRIGHT, Scanner, motion
 
 MOTION = motion((8, -6, 15), (40, -70, 300))
 ALIKE = Conditions("CT", same_contrast=True, same_phase=False, unenhanced=False, thick=False)
