@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from OWTEngine.search.indexing import rebuild as rebuild
     from OWTEngine.search.library import Library as Library
     from OWTEngine.studies.batch import segment_many as segment_many
-    from OWTEngine.studies.follow_up.comparison import compare as compare
+    from OWTEngine.studies.follow_up.api import compare as compare
     from OWTEngine.studies.follow_up.report import save_comparison as save_comparison
     from OWTEngine.studies.measuring import measure as measure
     from OWTEngine.studies.page import write_review as write_review
@@ -50,7 +50,7 @@ _HOMES = {
     "studies.measuring": ["measure"],
     "studies.page": ["write_review"],
     "studies.review": ["Review"],
-    "studies.follow_up.comparison": ["compare"],
+    "studies.follow_up.api": ["compare"],
     "studies.follow_up.report": ["save_comparison"],
     "tokens.file": ["load_tokens", "save_tokens"],
     "tokens.groups": ["Tokens"],

@@ -42,14 +42,14 @@ def frame(text: str) -> int | None:
 
 def compare(arguments: Namespace) -> None:
     """Say what changed between two scans of one patient."""
-    from OWTEngine.studies.follow_up import comparison
+    from OWTEngine.studies.follow_up import api
 
     import_reader(arguments.before, arguments.after)
     if arguments.output:
         from OWTEngine.studies.follow_up import report
 
         report.check_folder(arguments.output)
-    result = comparison.compare(arguments.before, arguments.after, arguments.model, arguments.series, arguments.frame)
+    result = api.compare(arguments.before, arguments.after, arguments.model, arguments.series, arguments.frame)
     page = arguments.output and report.save_comparison(result, arguments.output, arguments.overwrite)
     if arguments.json:
         print(json.dumps(result.as_json(), indent=1))

@@ -16,6 +16,7 @@ from OWTEngine.inference.phase import phase_of
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.threads import in_threads
 from OWTEngine.scans.write import write_mask
 from OWTEngine.tokens.groups import Tokens
 
@@ -62,7 +63,7 @@ def segment(
     if not chosen:
         raise InputError("The background has no mask. Name at least one organ.")
     labels, results = case.segment(chosen, mask, threshold)
-    rows = [_row(case, results[organ]) if organ in results else _missing(case, organ) for organ in chosen]
+    rows = in_threads(lambda organ: _row(case, results[organ]) if organ in results else _missing(case, organ), chosen)
     notes = case.notes
     if clipped := [
         organ.title for organ, row in zip(chosen, rows, strict=True) if row.found and row.mean_intensity is None

@@ -26,7 +26,8 @@ from OWTEngine.scans.limits import check_extent
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Box, Grid, Scan
+from OWTEngine.scans.threads import each_in_threads
 from OWTEngine.scans.values import stack
 from OWTEngine.tokens.file import is_token_file, load_tokens
 from OWTEngine.tokens.groups import Tokens
@@ -167,10 +168,8 @@ class Case:
         unnamed = [host for hosts in lesions.values() for host in hosts if host not in groups]
         fields = self._fields([group for group in (*groups, *unnamed) if group not in lesions], method, threshold)
         labels = self._paint(fields, threshold, grid)
-        results = {}
-        for organ, field in fields.items():
-            if judged and organ in groups and (result := self._result(organ, labels, field, threshold)):
-                results[organ] = result
+        wanted = [organ for organ in fields if judged and organ in groups]
+        results = each_in_threads(lambda organ: self._result(organ, labels, fields[organ], threshold), wanted)
 
         # A lesion can be darker or brighter than what is left without it, so it has no indirect mask.
         threshold = threshold if method == "direct" else description.thresholds["direct"]
@@ -189,11 +188,11 @@ class Case:
 
     def _result(self, group: Organ, labels: Scan, field: Field, threshold: float) -> OrganResult | None:
         result = OrganResult.of(group, labels, self.view, labels.grid.box_round(self.tokens.grid.crop(field.box)))
-        if result is None or (layer := self.layer(group)) is None:
+        if result is None or (own := self._occupancy(group)) is None:
             return None
         if group.name in self.tokens.edited:
             return replace(result, mark=EDITED)
-        quality, mark = judge(self.model.description, group, layer.occupancy, field.values > threshold)
+        quality, mark = judge(self.model.description, group, own.values, field.values > threshold)
         return replace(result, quality=quality, mark=mark)
 
     def values(self, result: OrganResult) -> np.ndarray:
@@ -220,12 +219,14 @@ class Case:
         if method == "indirect":
             self.need_background("The indirect mask")
         usual = method == "direct" and threshold == self.model.description.thresholds["direct"]
-        fields = {}
-        for organ in organs:
-            if organ.label and (layer := self.outline(organ) if usual else self.layer(organ)):
-                field = layer.occupancy if method == "direct" else self._missing(organ, layer)
-                fields[organ] = Field(layer.box, field if usual else self._without_islands(field, organ, threshold))
-        return fields
+
+        def field_of(organ: Organ) -> Field | None:
+            if not organ.label or not (own := self._cleaned(organ) if usual else self._occupancy(organ)):
+                return None
+            field = own.values if method == "direct" else self._missing(organ, own.box)
+            return Field(own.box, field if usual else self._without_islands(field, organ, threshold))
+
+        return each_in_threads(field_of, organs)
 
     def _paint(self, fields: _Fields, threshold: float, grid: Grid | None) -> Scan:
         grid = grid or self.tokens.scan_grid
@@ -234,13 +235,25 @@ class Case:
 
     def outline(self, organ: Organ) -> Layer | None:
         """The organ's layer, without the stray islands that its direct mask would have."""
-        if organ not in self._outlines and (layer := self.layer(organ)):
-            occupancy = self._without_islands(layer.occupancy, organ, self.model.description.thresholds["direct"])
-            self._outlines[organ] = replace(layer, occupancy=occupancy)
+        layer = self.layer(organ)
+        cleaned = self._cleaned(organ)
+        return layer and cleaned and replace(layer, occupancy=cleaned.values)
+
+    def _occupancy(self, organ: Organ) -> Field | None:
+        """That of the organ's layer. A mask needs no more, and so its healed tokens are not decoded."""
+        if (group := self.tokens.groups.get(organ.name)) is None:
+            return None
+        (layer,) = self.model.codec.decode({organ.name: self.tokens.unhealed.get(group, group)})
+        return Field(layer.box, layer.occupancy)
+
+    def _cleaned(self, organ: Organ) -> Field | None:
+        if organ not in self._outlines and (own := self._occupancy(organ)):
+            threshold = self.model.description.thresholds["direct"]
+            self._outlines[organ] = Field(own.box, self._without_islands(own.values, organ, threshold))
         return self._outlines.get(organ)
 
     @cached_property
-    def _outlines(self) -> dict[Organ, Layer]:
+    def _outlines(self) -> dict[Organ, Field]:
         return {}
 
     def _without_islands(self, field: np.ndarray, organ: Organ, threshold: float) -> np.ndarray:
@@ -249,13 +262,13 @@ class Case:
         inside = field > threshold
         return field * (main_part(inside, self.tokens.grid.spacing, organ.single) == inside)
 
-    def _missing(self, organ: Organ, layer: Layer) -> np.ndarray:
+    def _missing(self, organ: Organ, box: Box) -> np.ndarray:
         """The paper's indirect mask: the scan, less the reconstruction of all other groups."""
         if self.scan is None:
             raise InputError("The indirect mask subtracts from the scan. Give the scan itself, or use the direct mask.")
         tokens = self.tokens
         low, high = tokens.window
-        grid = tokens.grid.crop(layer.box)
+        grid = tokens.grid.crop(box)
         description = self.model.description
         others = self.picture([description.groups[0], *description.organs], grid, without=[organ], sharp=False)
         return resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)

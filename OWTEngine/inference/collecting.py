@@ -11,6 +11,7 @@ from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.separating import heal, reach, separate
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Box
+from OWTEngine.scans.threads import each_in_threads, in_threads
 from OWTEngine.tokens.groups import TokenGroup
 
 _BATCH_PIXELS = 2**18
@@ -47,10 +48,12 @@ class Collector:
 
     def organs(self, shares: Mapping[Organ, Field]) -> dict[Organ, TokenGroup]:
         """As they are, with any lesions."""
-        return {
-            organ: _quantized(box, self._collect(organ, self._image[box], share))
-            for organ, (box, share) in shares.items()
-        }
+
+        def collect(organ: Organ) -> TokenGroup:
+            box, share = shares[organ]
+            return _quantized(box, self._collect(organ, self._image[box], share))
+
+        return each_in_threads(collect, shares)
 
     def parted(self, shares: Mapping[Organ, Field], outlined: Mapping[Organ, Field | None]) -> dict[Organ, TokenGroup]:
         """The organs as if they had no lesions, and each lesion group that has any.
@@ -111,10 +114,11 @@ class Collector:
         if "detail.onnx" not in self._description.graphs:  # such a model takes the shares of cells
             share = share.reshape(len(share), -1, 2, share.shape[2] // 2, 2).mean((2, 4))
         lattice = np.empty(self._description.options["lattices"][group.label], np.float32)
-        runs = batches(image.shape)
-        return np.concatenate(
-            [self._graphs.run("collector", image=image[run], share=share[run], lattice=lattice)[0] for run in runs]
-        )
+
+        def collect(run: slice) -> np.ndarray:
+            return self._graphs.run("collector", image=image[run], share=share[run], lattice=lattice)[0]
+
+        return np.concatenate(in_threads(collect, batches(image.shape)))
 
 
 def surroundings(share: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
+from OWTEngine.scans.threads import in_threads
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 _SURE = 0.9  # a neighbour gives way to an outline if both have this share of a pixel
@@ -188,8 +189,11 @@ class FramedCodec:
             half = np.empty((shape[1] // 2, shape[2] // 2), np.float32)
             values = group.values
             occupancy, texture = np.empty((2, *shape), np.float32)
-            for run in batches(shape):
+
+            def decode(run: slice) -> None:
                 occupancy[run], texture[run] = self._graphs.run("decoder", tokens=values[run], half=half)
+
+            in_threads(decode, batches(shape))
             self._layers[group] = Layer(group.box, occupancy, texture)
         return self._layers[group]
 

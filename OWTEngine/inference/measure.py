@@ -12,6 +12,7 @@ from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
 from OWTEngine.scans.regions import Region
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.threads import in_threads
 
 _WITH_PARENCHYMA = ("liver", "spleen")
 
@@ -98,7 +99,7 @@ def with_details(
         lesions = [one for organ, one in results.items() if organ.facts.part_of == row.organ]
         return replace(row, parenchyma_intensity=_rounded(parenchyma(values, _without(result, lesions))))
 
-    return [detailed(row, named[row.organ]) if row.organ in named else row for row in rows]
+    return in_threads(lambda row: detailed(row, named[row.organ]) if row.organ in named else row, rows)
 
 
 def _without(result: OrganResult, parts: Sequence[OrganResult]) -> Scan:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
+from threading import Lock
 from typing import Protocol
 
 from OWTEngine.errors import InputError
@@ -15,6 +16,7 @@ from OWTEngine.scans.scan import Scan
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
 CODECS = {"framed": "OWTEngine.inference.framed.FramedCodec", "paper": "OWTEngine.inference.paper.PaperCodec"}
+_loading = Lock()
 
 
 class Codec(Protocol):
@@ -53,7 +55,8 @@ def load_model(model: str | Path | Model) -> Model:
     if isinstance(model, Model):
         return model
     description = describe(model)
-    return _load(description.folder.resolve(), description.hash)
+    with _loading:  # or two threads would each load their own
+        return _load(description.folder.resolve(), description.hash)
 
 
 def model_of(tokens: Tokens, given: str | Path | Model | None = None) -> Model:

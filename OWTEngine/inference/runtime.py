@@ -1,6 +1,7 @@
 """Run a model's ONNX graphs."""
 
 import os
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,19 @@ class Graphs:
     def __init__(self, description: Description) -> None:
         self._description = description
         self._sessions: dict[str, Any] = {}
+        self._loading = Lock()
 
     def run(self, name: str, **inputs: np.ndarray) -> list[np.ndarray]:
         return self.load(name).run(None, {key: np.ascontiguousarray(value) for key, value in inputs.items()})
 
     def load(self, name: str) -> Any:
-        if name not in self._sessions:
-            path = self._description.folder / f"{name}.onnx"
-            content = path.read_bytes() if path.is_file() else b""
-            if digest(content) != self._description.graphs.get(path.name):
-                raise damaged(path)
-            self._sessions[name] = _session(content)
+        with self._loading:
+            if name not in self._sessions:
+                path = self._description.folder / f"{name}.onnx"
+                content = path.read_bytes() if path.is_file() else b""
+                if digest(content) != self._description.graphs.get(path.name):
+                    raise damaged(path)
+                self._sessions[name] = _session(content)
         return self._sessions[name]
 
 
@@ -48,6 +51,7 @@ def _session(content: bytes) -> Any:
     options.log_severity_level = 3
     options.intra_op_num_threads = thread_count()  # its own default counts cores that this process may not use
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
+    options.add_session_config_entry("session.dynamic_block_base", "4")  # small shares, so that no thread waits
     options.enable_mem_pattern = False  # no two scans have one shape
     available = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
     providers = ["CPUExecutionProvider"] if _EIGHT_BIT in content else available

@@ -1,6 +1,7 @@
 """Move voxels from one grid to another."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,15 +44,22 @@ def resample(
         voxels = np.flip(voxels, tuple(np.flatnonzero(back)))
         offsets = np.round(256 * np.where(back, np.array(voxels.shape) - 1 - offsets, offsets)) / 256
         strides = np.abs(strides)
-    weights = [_weights(size, offsets[n], strides[n], shape[n], kernel, smooth) for n, size in enumerate(voxels.shape)]
-    used = [_span(matrix) for matrix in weights]
-    voxels = voxels[tuple(used)]
-    across, rows, columns = (_bands(matrix[:, span]) for matrix, span in zip(weights, used, strict=True))
+    sides = zip(voxels.shape, offsets.round(9).tolist(), strides.round(12).tolist(), shape, strict=True)
+    used, (across, rows, columns) = zip(*(_sampling(*side, kernel, smooth) for side in sides), strict=True)
+    voxels = voxels[used]
     if window is None and shape[1] * shape[2] > voxels[0].size:
         result = _in_plane(_along(voxels.astype(np.float32, copy=False), across, 0), rows, columns, None)
     else:
         result = _along(_in_plane(voxels, rows, columns, window), across, 0)
     return result.transpose(np.argsort(axes))
+
+
+@lru_cache(256)  # all slabs of a picture have the same rows and columns
+def _sampling(size: int, start: float, step: float, count: int, kernel: Kernel, smooth: bool) -> tuple[slice, _Bands]:
+    """The part of an axis that is read, and the weights on it."""
+    weights = _weights(size, start, step, count, kernel, smooth)
+    used = _span(weights)
+    return used, _bands(weights[:, used])
 
 
 def _weights(size: int, start: float, step: float, count: int, kernel: Kernel, smooth: bool) -> np.ndarray:

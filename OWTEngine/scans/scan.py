@@ -1,5 +1,6 @@
 """Voxels with their place in the patient."""
 
+import math
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -10,6 +11,8 @@ from OWTEngine.errors import InputError
 from OWTEngine.scans.visit import Visit
 
 type Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
+
+_CORNERS = np.array(list(product((False, True), repeat=3)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ class Grid:
 
     def corners(self, margin: float = 0.0) -> np.ndarray:
         """RAS positions of the eight corner voxels, moved outwards by ``margin`` voxels."""
-        return self.to_ras(np.array(list(product(*[(-margin, n - 1 + margin) for n in self.shape]))))
+        return self.to_ras(np.where(_CORNERS, np.add(self.shape, margin - 1), -margin))
 
     def matches(self, other: "Grid") -> bool:
         """Whether both have the same voxels, to within what file headers round away: a twentieth of one."""
@@ -60,9 +63,11 @@ class Grid:
     def box_round(self, other: "Grid") -> Box:
         """The voxels of this grid whose centres may lie within ``other``."""
         corners = self.to_index(other.corners(0.5))
-        starts = np.clip(np.ceil(corners.min(0) - 1e-4), 0, self.shape)
-        stops = np.clip(np.floor(corners.max(0) + 1e-4) + 1, starts, self.shape)
-        return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
+        box = []
+        for along, size in zip(corners.T.tolist(), self.shape, strict=True):
+            start = min(max(math.ceil(min(along) - 1e-4), 0), size)
+            box.append(slice(start, min(max(math.floor(max(along) + 1e-4) + 1, start), size)))
+        return tuple(box)
 
 
 @dataclass(frozen=True, eq=False)

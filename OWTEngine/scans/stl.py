@@ -9,6 +9,7 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.regions import regions_of
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.stored import LPS
+from OWTEngine.scans.threads import in_threads
 
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _MARGIN = 1  # voxels round an organ, so that its surface closes even at the scan's edge
@@ -18,7 +19,8 @@ _REACH = 2  # voxels, of one blur
 
 def write_stl(mask: Scan, path: Path, description: str, organs: Sequence[Organ]) -> None:
     """One closed surface for each organ, all in the one file, in LPS millimetres."""
-    surfaces = [_surface(mask.grid.crop(box), inside) for box, inside in regions_of(mask.voxels, organs).values()]
+    regions = list(regions_of(mask.voxels, organs).values())
+    surfaces = in_threads(lambda region: _surface(mask.grid.crop(region[0]), region[1]), regions)
     with path.open("wb") as file:
         file.write(f"{description}. SPACE=LPS".encode().ljust(80, b"\0"))
         file.write(sum(map(len, surfaces)).to_bytes(4, "little"))

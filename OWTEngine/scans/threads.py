@@ -1,7 +1,7 @@
 """Spread work over the cores that this process may use."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 _MOST = 8
@@ -21,3 +21,9 @@ def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
         return list(map(work, parts))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, parts))
+
+
+def each_in_threads[T, R](work: Callable[[T], R | None], keys: Iterable[T]) -> dict[T, R]:
+    """What ``work`` gives for each key, in their order, where that is not None."""
+    keys = list(keys)
+    return {key: result for key, result in zip(keys, in_threads(work, keys), strict=True) if result is not None}

@@ -1,10 +1,8 @@
 """A mix of two cases' organs, drawn where the first case's organ lies."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 
@@ -12,13 +10,12 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
 from OWTEngine.inference.layers import Layer, compose
 from OWTEngine.organs import Organ
-from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.threads import in_threads
 from OWTEngine.search.question import of_each_found, signatures_of
 from OWTEngine.search.signature import outline_of
 from OWTEngine.tokens.blend import average, check_weight
-from OWTEngine.tokens.file import is_token_file
 from OWTEngine.tokens.groups import TokenGroup
 
 _MARGIN = 2  # voxels round both organs
@@ -38,15 +35,20 @@ class Blend:
         self, first: Case, second: Case, organs: str | Sequence[str], matrix: np.ndarray | None = None
     ) -> None:
         self._first = first
-        common = _common(first, second, organs)
-        self._pairs = [_Pair(first, second, organ, matrix) for organ in common]
-        self.centres = [signatures_of(case, [common[0].name])[common[0]].centre_ras for case in (first, second)]
-        """Of the first organ in each case, in RAS."""
+        self._second = second
+        self._organs = _common(first, second, organs)
+        self._pairs = [_Pair(first, second, organ, matrix) for organ in self._organs]
         grid = first.tokens.grid
         corners = grid.to_index(np.concatenate([pair.grid(w).corners() for pair in self._pairs for w in (0, 1)]))
         ends = zip(np.floor(corners.min(0)), np.ceil(corners.max(0)), strict=True)
         self.grid = grid.crop(tuple(slice(int(low), int(high) + 1) for low, high in ends))
         """A small grid at the model's resolution that holds the mix at every weight: the one for a slider."""
+
+    @property
+    def centres(self) -> list[tuple[float, ...]]:
+        """Of the first organ in each case, in RAS."""
+        organ = self._organs[0]
+        return [signatures_of(case, [organ.name])[organ].centre_ras for case in (self._first, self._second)]
 
     def picture(self, weight: float = 0.5, grid: Grid | None = None) -> Scan:
         """From the first case at 0 to the second at 1, in the first scan's units and on its grid, or on ``grid``."""
@@ -69,12 +71,7 @@ def blend(
 ) -> Scan:
     """The mix on the first scan's grid. ``plain`` decodes the mean of the tokens and corrects nothing."""
     check_weight(weight)
-    with ThreadPoolExecutor(1) as reader:  # the second is read while the first is encoded
-        reading = None
-        if isinstance(second, str | Path) and not is_token_file(second):
-            reading = reader.submit(read_scan, second)
-        one = _opened(first, model)
-        other = _opened(reading.result() if reading else second, model)
+    one, other = in_threads(lambda source: _opened(source, model), (first, second))
     if plain:
         chosen = _common(one, other, organs)
         groups = {o.name: average(_whole_group(one, o), _whole_group(other, o), weight) for o in chosen}
@@ -161,7 +158,7 @@ class _Pair:
         self._draw = thresholds["draw"]
         self._edge = thresholds["direct"]
         self._voxel = float(ours.grid.spacing.max())
-        self._fields = [self._decoded(shape, self._lattice(shape, shape.spread)) for shape in self._shapes]
+        self._fields = in_threads(lambda shape: self._decoded(shape, self._lattice(shape, shape.spread)), self._shapes)
 
     def grid(self, weight: float) -> Grid:
         ours, theirs = self._shapes

@@ -10,7 +10,7 @@ import numpy as np
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import Organ
-from OWTEngine.scans.threads import in_threads
+from OWTEngine.scans.threads import each_in_threads
 from OWTEngine.search import version1
 from OWTEngine.search.aspects import (
     LESIONS,
@@ -95,7 +95,7 @@ class Catalogue:
             distances[rows] = table.distances(own)
             return distances
 
-        return dict(zip(keys, in_threads(measure, keys), strict=True))
+        return each_in_threads(measure, keys)
 
     def pairs(self, organ: Organ, aspect: str) -> np.ndarray:
         """Between the whole organs of ``sample``, and NaN between two of one patient."""

@@ -8,6 +8,7 @@ from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import Description, describe, find_by_hash
 from OWTEngine.inference.phase import PHASES
 from OWTEngine.organs import DIGESTIVE, VESSELS, Organ
+from OWTEngine.scans.threads import each_in_threads
 from OWTEngine.search.aspects import ALL, LESIONS, SHAPE, TISSUE
 from OWTEngine.search.signature import Signature, signature_of
 from OWTEngine.search.traits import case_phase, lesion_groups
@@ -45,7 +46,7 @@ def of_each_found[Fact](
 ) -> dict[Organ, Fact]:
     """A fact of each chosen organ that the scan shows. It must show each one that is named."""
     named, chosen = choose_organs(case.model.description, names)
-    found = {organ: fact for organ in chosen if (fact := fact_of(case, organ))}
+    found = each_in_threads(lambda organ: fact_of(case, organ) or None, chosen)
     missing = " or ".join(organ.title for organ in named if organ not in found)
     if missing or not found:
         raise InputError(

@@ -1,8 +1,7 @@
-"""Compare two scans of one patient."""
+"""What changed between two measured scans of one patient."""
 
 import math
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
 from OWTEngine.inference.folder import describe
 from OWTEngine.organs import Organ
 from OWTEngine.studies.follow_up.alignment import Alignment, align
@@ -21,26 +19,6 @@ from OWTEngine.studies.follow_up.limits import Limits, limits_of
 from OWTEngine.studies.follow_up.organs import OrganChange, OrganPair, organ_change, unpaired_change
 from OWTEngine.studies.follow_up.shapes import Shape
 from OWTEngine.studies.follow_up.timepoint import Timepoint
-
-
-def compare(
-    before: ScanLike | Case,
-    after: ScanLike | Case,
-    model: ModelLike = None,
-    series: Sequence[str | None] = (None, None),
-    frame: Sequence[int | None] = (None, None),
-) -> "Comparison":
-    """What changed from one scan, or token file, to the other.
-
-    ``series`` and ``frame`` are as for ``read_scan``, one for each scan.
-    """
-
-    def measured(source: ScanLike | Case, series: str | None, frame: int | None) -> Timepoint:
-        return Timepoint(source if isinstance(source, Case) else open_case(source, model, series, frame, False))
-
-    with ThreadPoolExecutor(2) as pool:  # one is read while the other is encoded
-        earlier, later = pool.map(measured, (before, after), series, frame)
-    return Comparison(earlier, later)
 
 
 class Comparison:

@@ -1,0 +1,37 @@
+"""Compare two scans of one patient."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING
+
+from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
+from OWTEngine.studies.follow_up.timepoint import Timepoint
+
+if TYPE_CHECKING:
+    from OWTEngine.studies.follow_up.comparison import Comparison
+
+
+def compare(
+    before: ScanLike | Case,
+    after: ScanLike | Case,
+    model: ModelLike = None,
+    series: Sequence[str | None] = (None, None),
+    frame: Sequence[int | None] = (None, None),
+) -> "Comparison":
+    """What changed from one scan, or token file, to the other.
+
+    ``series`` and ``frame`` are as for ``read_scan``, one for each scan.
+    """
+
+    def measured(source: ScanLike | Case, series: str | None, frame: int | None) -> Timepoint:
+        return Timepoint(source if isinstance(source, Case) else open_case(source, model, series, frame, False))
+
+    with ThreadPoolExecutor(2) as pool:
+        timepoints = pool.map(measured, (before, after), series, frame)
+        from OWTEngine.studies.follow_up.comparison import Comparison  # meanwhile: SimpleITK is slow to load
+
+        earlier, later = timepoints
+        comparison = Comparison(earlier, later)
+        list(pool.map(partial(getattr, comparison), ("lesions", "organs", "same_person")))  # each is kept once found
+    return comparison
