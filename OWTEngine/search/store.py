@@ -203,13 +203,8 @@ class Database(sqlite3.Connection):
 
     def state(self) -> object:
         """Changes whenever a case is added, encoded again or removed, or gets a patient."""
-        facts = (
-            "count(*) FROM encodings",
-            "count(*) FROM patients",
-            "max(rowid) FROM encodings",
-            "max(number) FROM organs",
-        )
-        return self.execute("SELECT " + ", ".join(f"(SELECT {fact})" for fact in facts)).fetchone()
+        counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in ("encodings", "organs", "patients"))
+        return self.execute(f"SELECT {counts}, (SELECT max(number) FROM organs)").fetchone()
 
     def organs(self, model: str, organ: str) -> Iterable[tuple[int, bytes, bytes | None]]:
         """Each case that has the organ, in order: its number, and its levels and traits as little-endian float32."""

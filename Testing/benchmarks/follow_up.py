@@ -4,9 +4,7 @@
 """
 
 import argparse
-import tempfile
 from collections import Counter, defaultdict
-from dataclasses import replace
 from functools import cache
 from itertools import combinations, cycle, product
 from pathlib import Path
@@ -15,11 +13,9 @@ import numpy as np
 
 from OWTEngine.organs import TABLE
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.write import write_picture
 from OWTEngine.studies.follow_up import wording
 from OWTEngine.studies.follow_up.comparison import Comparison
 from OWTEngine.studies.follow_up.likeness import TELLING
-from Testing.benchmarks.clinical import clinical_ct
 from Testing.benchmarks.follow_up_limits import SAME_DAY_CT, load, names_in, same_day_mr, timepoint
 from Testing.benchmarks.rescans import Rescan, abdomen, painted, rescanned, spots
 
@@ -119,24 +115,8 @@ def people(data):
     print()
 
 
-def speed(data):
-    """Whole processes, on two 512 x 512 x 150 NIfTI files."""
-    from Testing.benchmarks.speed import COMMAND, process
-
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        scan = clinical_ct(150)
-        write_picture(scan, folder / "before.nii.gz")
-        write_picture(replace(scan, voxels=np.roll(scan.voxels, (9, -14), (1, 2))), folder / "after.nii.gz")
-        for title, extra in (("compare", []), ("compare -o", ["-o", folder / "out", "--overwrite"])):
-            seconds, megabytes = process(
-                3, COMMAND, "compare", folder / "before.nii.gz", folder / "after.nii.gz", *extra
-            )
-            print(f"{title}: {seconds:.2f} s, {megabytes:.0f} MB")
-
-
 def main():
-    parts = {part.__name__: part for part in (growth, lesions, people, speed)}
+    parts = {part.__name__: part for part in (growth, lesions, people)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
