@@ -12,7 +12,7 @@ from scipy import ndimage
 from OWTEngine import Scan, encode, open_case, read_scan, reconstruct, save_tokens, segment
 from OWTEngine.evaluation.metrics import dice
 from OWTEngine.inference.layers import place
-from Testing.benchmarks.clinical import clinical_ct
+from Testing.benchmarks.clinical import clinical_scan
 from Testing.benchmarks.data import beside, data_parser, images, labels_of, read_alterations
 from Testing.benchmarks.timing import median_seconds
 
@@ -78,9 +78,9 @@ def outlines(data):
         print(f"| Lowest Dice, {modality}/test | {' | '.join(f'{100 * one:.1f}' for one in np.min(scores, 0))} |")
 
 
-def timings(folder):
+def timings(data, folder):
     """The engine's part. ``speed.py`` times a tick in the panel."""
-    scan = clinical_ct(150)
+    scan = clinical_scan(data, 150)
     case = open_case(scan)
     liver = case.model.description.organs[0]
     outline = case.result(liver).mask
@@ -99,7 +99,7 @@ def main():
         painted_lesions(data, folder)
         sharpness(data, folder)
         outlines(data)
-        timings(folder)
+        timings(data, folder)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The panel's part of the speed benchmark: from the click to the views' pixels.
 
 It clicks the real panel, on slicer-core's scene, with a worker that has not been started. The views are resliced by
-Slicer's own pipeline but not painted. Alone: ``python -m Testing.benchmarks.panel [SLICES] [--cpu]``.
+Slicer's own pipeline but not painted. Alone: ``python -m Testing.benchmarks.panel DATA [SLICES] [--cpu]``.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import numpy as np
 import slicer
 
 import OWTEngine
-from Testing.benchmarks.clinical import SLICE_MM, clinical_ct
+from Testing.benchmarks.clinical import SLICE_MM, clinical_scan
 from Testing.slicer.app_standin import qt, scene
 from Testing.slicer.user import User, pixels
 
@@ -121,12 +121,13 @@ def print_panel(slices, times):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
     parser.add_argument("slices", nargs="?", type=int, choices=SLICE_MM, default=150)
     parser.add_argument("--cpu", action="store_true", help="count blocks in processor time, as on a busy machine")
     arguments = parser.parse_args()
     if arguments.cpu:
         Pulse.clock = time.thread_time
-    print_panel(arguments.slices, panel_times(clinical_ct(arguments.slices)))
+    print_panel(arguments.slices, panel_times(clinical_scan(arguments.data, arguments.slices)))
 
 
 if __name__ == "__main__":
