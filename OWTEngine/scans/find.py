@@ -55,7 +55,7 @@ class Source:
         """A digest of where it is."""
         return digest((_plain(self.path), self.key))
 
-    def stamp(self) -> str:
+    def stamp_of_version_1(self) -> str:
         """Changes when any of its files does. Empty if one is missing."""
         with suppress(OSError):
             return digest(sorted((facts.st_size, facts.st_mtime_ns) for facts in map(os.stat, self.files)))

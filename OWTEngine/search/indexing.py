@@ -16,6 +16,7 @@ from OWTEngine.scans.identity import content_digest, fingerprint, stamp
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.prefetch import listing_failure, prefetch
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.threads import each_in_threads
 from OWTEngine.search.aspects import has_plain_tokens, token_vector
 from OWTEngine.search.corrections import encode_again
 from OWTEngine.search.library import encode_scan, read_unchanged
@@ -79,6 +80,9 @@ def index(
             if not current:
                 case = encode_scan(scan, _model_for(store, scan, given), labels)
                 encoding = _describe(case)
+                report.notes += [
+                    f"{source.title}: {note}" for note in case.notes if note != case.model.description.notice
+                ]
             with store.transaction(write=True) as database:
                 # Another run may have added it meanwhile, and only a mask may replace what that stored.
                 number = current or (None if labels else database.case_with(content))
@@ -192,10 +196,10 @@ def _corrected(store: Store, number: int, modality: str) -> Case | None:
 
 def _describe(case: Case) -> Encoding:
     description = case.model.description
+    signatures = each_in_threads(partial(signature_of, case), description.organs)
     organs = [
         StoredOrgan(organ.name, signature, traits_of(case, organ), thumbnail(case, organ))
-        for organ in description.organs
-        if (signature := signature_of(case, organ))
+        for organ, signature in signatures.items()
     ]
     shown = {BACKGROUND, *(organ.name for organ in organs)} if has_plain_tokens(description) else set()
     return Encoding(organs, {group.name: token_vector(case, group) for group in case.groups if group.name in shown})

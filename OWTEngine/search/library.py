@@ -264,7 +264,9 @@ def _checked_entry(database: Database, number: int, query: Case) -> Entry:
     asked = {file.resolve() for file in query.tokens.sources}
     for source in find_scans([entry.path]):
         # A stamp of version 1 holds only size and date. Trusting it saves reading every match of every search.
-        if stamp(source) in stamps or (source.stamp() in stamps and source.files[0].resolve() not in asked):
+        if stamp(source) in stamps or (
+            source.stamp_of_version_1() in stamps and source.files[0].resolve() not in asked
+        ):
             return entry
     for place in entry.places:
         if read_unchanged([place], database.fingerprint(number)):

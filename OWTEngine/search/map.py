@@ -23,7 +23,16 @@ _MOST_OF_EACH = 1000  # points of each organ where there are several: more take 
 _MOST_OUTLIERS = 8  # labels that fit
 _SIZE = 800  # pixels
 _BORDER = 110  # pixels, for the legend and the labels
-_COLOURS = ("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")  # Okabe and Ito's
+_COLOURS: tuple[str, ...] = (
+    "#E69F00",
+    "#0072B2",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#F0E442",
+)  # Okabe and Ito's
+_COLOURS += ("#000000", "#999999", "#7B4A12", "#6A3D9A")
 
 
 @dataclass

@@ -12,6 +12,7 @@ from OWTEngine.scans.find import Source
 from OWTEngine.scans.formats import VOLUMES, extension
 from OWTEngine.scans.identity import conceal
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.visit import without_words
 from OWTEngine.studies.records import Record
 
 _FILES_ASKED = 8  # of a zip, which may start with other files
@@ -34,12 +35,7 @@ def without_patient(name: str, files: Sequence[Path]) -> str:
         if files and not extension(files[0]):
             for file in members(files[0])[:_FILES_ASKED] if is_zip(files[0]) else files[:1]:
                 words += name_words(file)
-    rest = name
-    for word in sorted(words, key=len, reverse=True):
-        # A short part counts only where it stands alone: "Li" is not in "Liver".
-        rest = re.sub(
-            re.escape(word) if len(word) > 3 else rf"(?<![a-z]){word}(?![a-z])", "", rest, flags=re.IGNORECASE
-        )
+    rest = without_words(name, words)
     return name if rest == name else "_".join(re.findall(r"[^\W_]+", rest)) or "scan"
 
 

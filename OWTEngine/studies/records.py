@@ -170,7 +170,7 @@ class Record:
         """
         if self.scan or not (self.name in source.name or source.name in self.name):  # names grow to stay apart
             return False
-        same_files = self.stamp == source.stamp()
+        same_files = self.stamp == source.stamp_of_version_1()
         if not (same_files or self.name == source.name):
             return False
         found = [row for row in self.rows if row["found"]]
