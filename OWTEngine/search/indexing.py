@@ -80,9 +80,8 @@ def index(
             if not current:
                 case = encode_scan(scan, _model_for(store, scan, given), labels)
                 encoding = _describe(case)
-                report.notes += [
-                    f"{source.title}: {note}" for note in case.notes if note != case.model.description.notice
-                ]
+                if labels and case.scan:  # on how the mask was read
+                    report.notes += [f"{source.title}: {note}" for note in case.scan.notes]
             with store.transaction(write=True) as database:
                 # Another run may have added it meanwhile, and only a mask may replace what that stored.
                 number = current or (None if labels else database.case_with(content))

@@ -23,16 +23,8 @@ _MOST_OF_EACH = 1000  # points of each organ where there are several: more take 
 _MOST_OUTLIERS = 8  # labels that fit
 _SIZE = 800  # pixels
 _BORDER = 110  # pixels, for the legend and the labels
-_COLOURS: tuple[str, ...] = (
-    "#E69F00",
-    "#0072B2",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#D55E00",
-    "#F0E442",
-)  # Okabe and Ito's
-_COLOURS += ("#000000", "#999999", "#7B4A12", "#6A3D9A")
+_OKABE_AND_ITO = ("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+_COLOURS = (*_OKABE_AND_ITO, "#999999", "#7B4A12", "#6A3D9A")
 
 
 @dataclass

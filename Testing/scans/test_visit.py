@@ -5,7 +5,7 @@ import pytest
 
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.visit import Visit, first_date, patient_key
+from OWTEngine.scans.visit import Visit, first_date, patient_key, without_patient
 from Testing.scans.dicom_writer import PATIENT_ID, write_series
 
 SCAN = Scan(np.zeros((5, 8, 8), np.int16), np.diag([2.0, 2, 3, 1]))
@@ -39,6 +39,14 @@ def test_numbered_pseudonyms_are_patients():
 def test_the_description_is_decoded_and_loses_the_patients_name(tmp_path, character_set):
     text = f"QUIXOTE {PATIENT_ID} Leber venös"
     assert visit_of(tmp_path, SpecificCharacterSet=character_set, SeriesDescription=text).description == "Leber venös"
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "patient_id"),
+    [("Liver LI", "Li^Wei", ""), ("Liver Smith", "SMITH-JONES^Ann", ""), ("Liver12345", "", "12345")],
+)
+def test_each_part_of_a_name_is_taken_out(text, name, patient_id):
+    assert without_patient(f"{text} 120 kV", name, patient_id) == "Liver 120 kV"
 
 
 def test_placeholder_dates_are_passed_over():
