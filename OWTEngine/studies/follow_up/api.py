@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
-from OWTEngine.studies.follow_up.timepoint import Timepoint
 
 if TYPE_CHECKING:
     from OWTEngine.studies.follow_up.comparison import Comparison
@@ -24,14 +23,16 @@ def compare(
     ``series`` and ``frame`` are as for ``read_scan``, one for each scan.
     """
 
-    def measured(source: ScanLike | Case, series: str | None, frame: int | None) -> Timepoint:
-        return Timepoint(source if isinstance(source, Case) else open_case(source, model, series, frame, False))
+    def opened(source: ScanLike | Case, series: str | None, frame: int | None) -> Case:
+        return source if isinstance(source, Case) else open_case(source, model, series, frame, False)
 
     with ThreadPoolExecutor(2) as pool:
-        timepoints = pool.map(measured, (before, after), series, frame)
-        from OWTEngine.studies.follow_up.comparison import Comparison  # meanwhile: SimpleITK is slow to load
+        cases = pool.map(opened, (before, after), series, frame)
+        # SimpleITK and scipy are slow to load, so they do so meanwhile.
+        from OWTEngine.studies.follow_up.comparison import Comparison
+        from OWTEngine.studies.follow_up.timepoint import Timepoint
 
-        earlier, later = timepoints
+        earlier, later = pool.map(Timepoint, cases)
         comparison = Comparison(earlier, later)
         list(pool.map(partial(getattr, comparison), ("lesions", "organs", "same_person")))  # each is kept once found
     return comparison
