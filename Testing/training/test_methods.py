@@ -7,7 +7,7 @@ from OWTEngine.networks.lpips import load_lpips
 from OWTEngine.networks.paper import PaperOWT
 from OWTEngine.training.losses import merge_unlabelled, share_loss
 from OWTEngine.training.methods import METHODS, group_target
-from OWTEngine.training.optimizers import make_optimizers
+from OWTEngine.training.optimizers import WithoutBf16, make_optimizers
 from OWTEngine.training.preset import load_preset
 from OWTEngine.training.prompts import encode_prompts, write_prompts
 from OWTEngine.training.samples import Samples
@@ -80,6 +80,21 @@ def test_a_paper_preset_has_the_published_shapes_and_takes_a_step(name, slab):
         new = parameter.flatten()[:999]
         assert new.isfinite().all(), key
         assert parameter.ndim == 1 or (parameter.grad.any() and not torch.equal(old, new)), key
+
+
+def test_muons_step_is_float32_without_bf16():
+    def step():
+        kernel = torch.nn.Parameter(torch.zeros(8, 8))
+        kernel.grad = torch.randn(8, 8, generator=torch.Generator().manual_seed(0))
+        torch.optim.Muon([kernel], lr=1).step()
+        return kernel.detach()
+
+    usual = step()
+    with WithoutBf16():
+        fine = step()
+    assert torch.equal(usual, usual.bfloat16().float())  # or torch has changed, and the mode can go
+    assert (fine != fine.bfloat16().float()).all()
+    assert (fine - usual).norm() < 0.1 * usual.norm()
 
 
 def test_vqgan_meets_at_14_by_14():

@@ -69,8 +69,6 @@ def dice(one, other):
 def test_it_segments_every_phantom_organ(name, trained):
     measured = {tag: values[-1] for tag, values in curves(trained(name)).items() if tag.startswith("held-out Dice/")}
     assert len(measured) >= 4
-    if name == "paper-4slice":  # four slices share its tokens, and seconds of training teach them only the liver
-        measured = {"liver": measured["held-out Dice/liver"]}
     assert min(measured.values()) > 50, measured
 
 
@@ -89,7 +87,9 @@ def test_it_draws_far_better_than_any_constant_picture(name, trained):
         error = np.mean((picture[0, 0].numpy() - image) ** 2)
     elif name in PAPER:
         if preset.modality != "RGB":
-            image = image[4 - preset.data.slices // 2 :][: preset.data.slices]  # the slices that it is taught
+            image = image[(len(image) - preset.data.slices) // 2 :][
+                : preset.data.slices
+            ]  # the slices that it is taught
         picture = network.decode(network.encode(as_slabs(image, preset))).transpose(0, 1).reshape(image.shape).numpy()
         error = np.mean((picture - image) ** 2)
     else:  # on the patches that it predicts; the others are copied
@@ -162,6 +162,8 @@ def test_a_compact_model_segments_an_unseen_phantom(trained):
 @pytest.mark.parametrize("name", ["paper-2d", "paper-4slice"])
 def test_a_paper_model_serves_the_commands_from_a_token_file(name, trained, tmp_path):
     scan, labels = phantom(99, shape=(14, 64, 64), spacing=(6.5, 4, 4))
+    taught = slice(4, 11)  # these models have seen only the middle of each phantom
+    scan = replace(scan, voxels=scan.voxels[taught])
     OWTEngine.write_picture(scan, tmp_path / "scan.nii.gz")
 
     def run(command, source, output, *more):
@@ -171,7 +173,9 @@ def test_a_paper_model_serves_the_commands_from_a_token_file(name, trained, tmp_
 
     run("encode", "scan.nii.gz", "case.owt")
     mask = run("segment", "scan.nii.gz", "direct.nii.gz")
-    assert max(dice(mask == 1, labels.voxels == 1), dice(mask == 2, np.isin(labels.voxels, [2, 3]))) > 0.3
+    organs = load_preset(name).organs.values()
+    scores = [dice(mask == n, np.isin(labels.voxels[taught], values)) for n, values in enumerate(organs, 1)]
+    assert min(scores) > 0.4, scores
     assert np.array_equal(run("segment", "case.owt", "stored.nii.gz"), mask)
     assert run("segment", "scan.nii.gz", "indirect.nii.gz", "--mask", "indirect").any()
     assert np.corrcoef(run("reconstruct", "case.owt", "all.nii.gz").ravel(), scan.voxels.clip(-125).ravel())[0, 1] > 0.5

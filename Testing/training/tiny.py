@@ -44,11 +44,11 @@ CHANGES = {
     "compact-mr": _COMPACT,
     "fine-tune": ["schedule.steps=40", "schedule.rate_factor=1", "schedule.full_rate_cases=0"],
     "paper-2d": _PAPER,
-    "paper-4slice": [*_PAPER, "data.slices=4"],
+    # Four slices share its tokens, so L2 comes to the small organs later: after 350 steps the pancreas has Dice 0.
+    "paper-4slice": [*_PAPER, "data.slices=4", "schedule.batch=4", "schedule.steps=1000"],
     "paper-small": [
         *_SLICES, "data.slices=4", "data.context=1", "network.conv_widths=[12, 16]", "network.width=16",
         "network.decoder_blocks=1", "loss.attention=0.1", "schedule.steps=150", "schedule.learning_rate=0.02",
-        "schedule.optimizer=adamw",  # Muon works in bf16, which most CPUs only emulate
     ],
     "paper-vqgan": [
         *_PAPER, "network.vqgan_widths=[4, 8, 8, 16]", "network.vqgan_blocks=1", "schedule.batch=4",
