@@ -23,7 +23,7 @@ def dice(found: np.ndarray, truth: np.ndarray) -> float:
 def surface_dice(
     found: np.ndarray, truth: np.ndarray, spacing: Sequence[float] | np.ndarray, tolerance: float = TOLERANCE_MM
 ) -> float:
-    """The share of both surfaces' area that lies within ``tolerance`` of the other surface.
+    """The part of both surfaces' area that lies within ``tolerance`` of the other surface.
 
     ``spacing`` is in millimetres along the arrays' axes, and so is ``tolerance``.
     A surface is the voxel faces between inside and outside. Where the scan's edge cuts a mask there is none.

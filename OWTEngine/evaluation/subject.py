@@ -12,7 +12,6 @@ from OWTEngine.errors import InputError
 from OWTEngine.inference.pictures import plane
 from OWTEngine.inference.pieces import main_part
 from OWTEngine.scans.body import Framing, Window, prepare
-from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 
@@ -55,7 +54,7 @@ def open_subject(
         image, labels = read_picture(case)
         body = np.ones(labels.grid.shape, bool)
         return Subject(case, None, 255 * image, labels, COLOUR_WINDOW, body, resized(labels.grid, FIELD[1:]))
-    scan = read_scan(case.image)
+    scan = case.read_scan()
     labels = read_labels(case, scan)
     if window is None:
         lows, highs = zip(*(framing.window or prepare(scan, framing)[1] for framing in framings), strict=True)

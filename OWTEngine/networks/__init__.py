@@ -1,1 +1,1 @@
-"""The networks, in torch. Nothing here reads a file."""
+"""The networks, in torch. They know nothing of scans, presets or model folders."""

@@ -14,7 +14,7 @@ from OWTEngine.networks.encoder import PatchEncoder
 class MAE(nn.Module):
     """OWT's encoder and decoder with a class token, and nothing between them.
 
-    ``mask`` is the share of the patches that training hides; ``test_mask``, the share that testing hides. The preset
+    ``mask`` is the part of the patches that training hides; ``test_mask``, the part that testing hides. The preset
     `mae` sets ``attention`` to softmax, as published. Stored presets that lack the key were trained with linear.
     """
 
@@ -43,7 +43,7 @@ class MAE(nn.Module):
         start_like_mae(self)
 
     def forward(self, image: Tensor, order: Tensor) -> tuple[Tensor, float]:
-        """The picture, and the share of it that was predicted: patches that were shown are copied from the image.
+        """The picture, and the part of it that was predicted: patches that were shown are copied from the image.
 
         ``order`` (batch, patches) shuffles the patches, and the last ones are hidden. If none is, all are predicted.
         """

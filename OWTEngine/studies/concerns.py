@@ -22,7 +22,7 @@ type Scans = Mapping[str, Sequence[Row]]  # each one's rows, by name
 _FEW = 5  # scans. In a smaller batch, the organ table's usual sizes stand in for the batch's
 _USUAL_SPREAD = 0.3  # of the logarithm of a large organ's volume among adults
 _LARGE_ML = 150  # a smaller organ is harder to draw and matters less, so its faults weigh less
-_LEAST_SHARE = 0.25
+_LEAST_IMPORTANCE = 0.25
 _ODD = 2.5  # robust standard deviations from the batch's median, from which a value is a concern
 _OF_SCAN = 3.0  # the weight of a plain fault of the whole scan
 _LEAST_SHOWN = 0.25
@@ -136,12 +136,12 @@ def _of_organs(scans: Scans) -> Iterator[tuple[str, Concern]]:
         for row in rows:
             peers[Organ(row["organ"], row["label"])][name] = row
     for organ, own in peers.items():
-        share = min(max((organ.facts.usual_ml or _LARGE_ML) / _LARGE_ML, _LEAST_SHARE), 1)
-        for name, weight, text in () if organ.facts.part_of else _faults(organ, own, share):
-            yield name, Concern(weight * share, f"{organ.title}: {text}", organ.name)
+        importance = min(max((organ.facts.usual_ml or _LARGE_ML) / _LARGE_ML, _LEAST_IMPORTANCE), 1)
+        for name, weight, text in () if organ.facts.part_of else _faults(organ, own, importance):
+            yield name, Concern(weight * importance, f"{organ.title}: {text}", organ.name)
 
 
-def _faults(organ: Organ, rows: Mapping[str, Row], share: float) -> Iterator[tuple[str, float, str]]:
+def _faults(organ: Organ, rows: Mapping[str, Row], importance: float) -> Iterator[tuple[str, float, str]]:
     """Of one organ in each scan."""
     found = [row for row in rows.values() if row["found"]]
     whole = [row for row in found if row["volume_ml"] and not _is_partial(row)]
@@ -150,7 +150,7 @@ def _faults(organ: Organ, rows: Mapping[str, Row], share: float) -> Iterator[tup
     quality = quality or _Usual(GOOD, step / _ODD)
     volume = _Usual.of([math.log(row["volume_ml"]) for row in whole], _USUAL_SPREAD / 2)
     if not volume and organ.facts.usual_ml and not organ.facts.tube:
-        volume = _Usual(math.log(organ.facts.usual_ml), _USUAL_SPREAD / share**0.5)
+        volume = _Usual(math.log(organ.facts.usual_ml), _USUAL_SPREAD / importance**0.5)
     for name, row in rows.items():
         if not row["found"]:
             yield name, 2.5 * ((len(found) + 1) / (len(rows) + 1)) ** 2, "not found"

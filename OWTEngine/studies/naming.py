@@ -21,10 +21,10 @@ _FILES_ASKED = 8  # of a zip, which may start with other files
 def name_of(path: Path, files: Sequence[Path], series: str | None = None, frame: int | None = None) -> str:
     """What a table calls a scan that was given alone. ``files`` are those that it was read from."""
     name = path.resolve().name
-    name = name.removesuffix(name[len(name) - len(extension(path, (*VOLUMES, ".zip", ".dcm", ".owt")) or "") :])
-    return without_patient(name + (f"_series{series}" if series else ""), files) + (
-        "" if frame is None else f"_frame{frame}"
-    )
+    if ending := extension(Path(name), (*VOLUMES, ".zip", ".dcm", ".owt")):
+        name = name[: -len(ending)]
+    name = without_patient(f"{name}_series{series}" if series else name, files)
+    return name if frame is None else f"{name}_frame{frame}"
 
 
 @closing_zips()

@@ -1,6 +1,5 @@
 """Cases on the model's grid, kept on disk and memory-mapped."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from OWTEngine.datasets.check import for_each
 from OWTEngine.datasets.labels import Labels, read_labels, read_picture
 from OWTEngine.datasets.layouts import LabelledScan
 from OWTEngine.datasets.names import match, match_lesions
-from OWTEngine.files import atomic
+from OWTEngine.files import atomic, digest
 from OWTEngine.scans.body import prepare
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.resample import resample
@@ -70,23 +69,25 @@ def prepare_data_set(cases: Sequence[LabelledScan], preset: Preset, folder: Path
 def _store(case: LabelledScan, preset: Preset, folder: Path) -> Path:
     matched = match(preset.organs | preset.extra_labels, case.organs)
     values = [matched.get(name, []) for name in preset.classes[1:]]
-    recipe = (VERSION, case.stamp(), values, preset.framing, preset.modality, bool(preset.augmentation.from_ct))
     nested = match_lesions(preset.lesions, case.organs, preset.organs)
     taken = {value for group in values for value in group} if case.organs is None else set()
     lesion_values = [sorted(set(nested.get(name, ())) - taken) for name in preset.nested]
-    stem = (
-        folder
-        / hashlib.sha256(repr((recipe, lesion_values) if any(lesion_values) else recipe).encode()).hexdigest()[:20]
-    )
+    recipe = (values, lesion_values, preset.framing, preset.modality, bool(preset.augmentation.from_ct))
+    stem = folder / digest((VERSION, case.stamp(), recipe))[:20]
     if Path(f"{stem}.json").exists():
         return stem
     if case.is_picture:
-        modality, image, classes = _picture(case, preset, values)
+        modality = "RGB"
+        image, labels = read_picture(case, preset.framing.field)
+        classes = _owners(labels, values)
     else:
-        modality, image, classes, lesions = _volume(case, preset, values, lesion_values)
+        modality, volume, labels = _volume(case, preset)
+        image = volume.voxels
+        classes = laid_on(volume.grid, labels, values)
     arrays = {"image": image.astype(np.float16), "classes": classes}
     facts: dict[str, object] = {"modality": modality, "named": list(map(bool, values))}
-    if any(lesion_values):
+    if any(lesion_values):  # only models of volumes have lesion groups
+        lesions = laid_on(volume.grid, labels, lesion_values)
         _give_to_hosts(classes, lesions, preset)
         arrays["lesions"] = lesions
         facts["lesions"] = [n for n, group in enumerate(lesion_values) if group]
@@ -109,16 +110,12 @@ def boxes_of(classes: np.ndarray, count: int) -> np.ndarray:
     return boxes
 
 
-def _volume(
-    case: LabelledScan, preset: Preset, values: list[list[int]], lesion_values: list[list[int]]
-) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+def _volume(case: LabelledScan, preset: Preset) -> tuple[str, Scan, Labels]:
+    """The modality, the image on the model's grid, and the labels on the scan's."""
     scan = case.read_scan()
-    labels = read_labels(case, scan)
     modality = guess_modality(scan, preset.modality) if preset.augmentation.from_ct else preset.modality
-    image, _ = prepare(
-        scan, preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
-    )
-    return modality, image.voxels, laid_on(image.grid, labels, values), laid_on(image.grid, labels, lesion_values)
+    framing = preset.framing if modality == preset.modality else replace(preset.framing, window=SOFT_TISSUE)
+    return modality, prepare(scan, framing)[0], read_labels(case, scan)
 
 
 def laid_on(grid: Grid, labels: Labels, values: list[list[int]]) -> np.ndarray:
@@ -152,8 +149,3 @@ def _owners(labels: Labels, values: list[list[int]]) -> np.ndarray:
         sizes[index] = len(rivals)
         owners[inside] = np.where(sizes[rivals] < sizes[index], rivals, index)
     return owners
-
-
-def _picture(case: LabelledScan, preset: Preset, values: list[list[int]]) -> tuple[str, np.ndarray, np.ndarray]:
-    image, labels = read_picture(case, preset.framing.field)
-    return "RGB", image, _owners(labels, values)

@@ -18,28 +18,23 @@ _OPTIONAL = ("separator.", "group_encoder.")  # parts that a preset may leave ou
 
 def start_from_model(method: Method, preset: Preset) -> None:
     """An organ that the model knows keeps its rows, by name; one made of its two sides gets their mean."""
-    path, table = describe(preset.start).folder / WEIGHTS, stored_preset(preset.start)
+    start = describe(preset.start)
+    table = stored_preset(preset.start)
     try:
-        weights = load_file(path)
+        weights = load_file(start.folder / WEIGHTS)
     except (OSError, SafetensorError) as error:
-        raise damaged(path) from error
+        raise damaged(start.folder / WEIGHTS) from error
     own = method.network.state_dict()
     weights = {name: value for name, value in weights.items() if name in own or not name.startswith(_OPTIONAL)}
-    groups = list(describe(preset.start).nested)
+    groups = list(start.nested)
     for name in {"separator.share.weight", "separator.share.bias"} & weights.keys():
         old = weights[name].float().unflatten(0, (len(groups), -1))
         weights[name] = torch.cat([old[groups.index(one) if one in groups else 0] for one in preset.nested])
-    known = [
-        BACKGROUND,
-        *table["organs"],
-        *(table.get("extra_labels", {}) if preset.compact else ()),
-    ]  # those with rows
+    known = [BACKGROUND, *table["organs"], *(table.get("extra_labels", {}) if preset.compact else ())]  # with rows
     wanted = preset.classes if preset.compact else [BACKGROUND, *preset.organs]
     for name in {f"{layer}.{part}" for layer in method.by_class for part in ("weight", "bias")} & weights.keys():
-        old, new = (
-            weights[name].float().unflatten(0, (len(known), -1)),
-            own[name].clone().unflatten(0, (len(wanted), -1)),
-        )
+        old = weights[name].float().unflatten(0, (len(known), -1))
+        new = own[name].clone().unflatten(0, (len(wanted), -1))
         if old.shape[1:] == new.shape[1:]:
             for row, organ in zip(new, wanted, strict=True):
                 if sources := [known.index(part) for part in parts(organ, known)]:

@@ -12,10 +12,8 @@ from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.networks.pose import REGION, PoseFinder, shrink
 from OWTEngine.scans.pose import Pose
 from OWTEngine.scans.scan import Box, bounding_box
-from OWTEngine.training.losses import merge_unlabelled, share_loss
+from OWTEngine.training.losses import SETTLED, merge_unlabelled, share_loss
 from OWTEngine.training.samples import Samples
-
-_SETTLED = 0.995  # a cell whose one class has this share has nothing more to teach
 
 
 def framed_losses(model: FramedOWT, batch: Samples, favour: Sequence[float], decoded: float) -> dict[str, Tensor]:
@@ -73,7 +71,7 @@ def _attention_losses(collector: FramedCollector, features: Tensor, batch: Sampl
         share = (logits - bias[:, None, None]).softmax(0)
         if not batch.known.all():
             samples = zip(share.split(counts, 2), batch.known, strict=True)
-            share = torch.cat([merge_unlabelled(one.flatten(1), known).view(one.shape) for one, known in samples], 2)
+            share = torch.cat([merge_unlabelled(one, known) for one, known in samples], 2)
         return share_loss(share.flatten(1), target.flatten(1), settled, 1 / logits.shape[1])
 
     coarse = loss(collector.cell_logits(cells)[:, None], target.mean(1, keepdim=True))
@@ -90,7 +88,7 @@ def _unsettled(collector: FramedCollector, features: Tensor, labels: Tensor, kno
         merge_unlabelled(collector.cell_logits(cells).float().softmax(0), labelled).gather(0, label[None].long())[0]
         for cells, label, labelled in zip(features, labels[0], known, strict=True)
     ]
-    return (torch.stack(right) < _SETTLED) | (labels.amax(0) != labels.amin(0))
+    return (torch.stack(right) < SETTLED) | (labels.amax(0) != labels.amin(0))
 
 
 def _group_losses(

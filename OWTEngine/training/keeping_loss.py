@@ -13,11 +13,9 @@ from torch import Tensor
 from OWTEngine.networks.collector import as_cells
 from OWTEngine.networks.framed import FramedOWT
 from OWTEngine.training.lesion_loss import lesion_losses
-from OWTEngine.training.losses import merge_unlabelled, share_loss
+from OWTEngine.training.losses import SETTLED, merge_unlabelled, share_loss
 from OWTEngine.training.methods import Framed
 from OWTEngine.training.samples import Samples
-
-_SETTLED = 0.995  # a cell whose one class has this share has nothing more to teach
 
 
 class Keeping(Framed):
@@ -90,11 +88,10 @@ class Keeping(Framed):
         wanted = torch.where(labels[0] > 0, labels[0], held)
         share = _merged(self.network.collector.cell_logits(cells).softmax(0), known | self.kept)
         right = share.gather(0, wanted[None])[0]
-        unsettled = (right < _SETTLED) | (sure < _SETTLED) | (labels.amax(0) != labels.amin(0))
+        unsettled = (right < SETTLED) | (sure < SETTLED) | (labels.amax(0) != labels.amin(0))
         return unsettled.nonzero()[:, 0], torch.bincount(wanted[~unsettled], minlength=len(known))
 
 
 def _merged(share: Tensor, apart: Tensor) -> Tensor:
     """Of (classes, ...) shares, those that are not ``apart`` join the background's."""
-    apart = torch.cat([apart.new_ones(1), apart[1:]])
-    return merge_unlabelled(share.flatten(1), apart).view(share.shape)
+    return merge_unlabelled(share, torch.cat([apart.new_ones(1), apart[1:]]))

@@ -13,18 +13,19 @@ from OWTEngine.training.preset import Loss
 from OWTEngine.training.processes import summed
 from OWTEngine.training.samples import Samples
 
+SETTLED = 0.995  # a cell whose one class has this share has nothing more to teach
 _SMOOTHING = 20  # voxels: a speck of a class that the batch lacks costs little
 
 
 def merge_unlabelled(share: Tensor, known: Tensor) -> Tensor:
     """A class that a case does not label is neither right nor wrong in its background, so its share joins that.
 
-    ``share`` is (classes, voxels), and ``known`` (classes,).
+    ``share`` is (classes, ...), and ``known`` (classes,).
     """
     if known.all():
         return share
     background = share[0] + share[~known].sum(0)
-    return torch.cat([background[None], share[1:] * known[1:, None]])
+    return torch.cat([background[None], share[1:] * known[1:].view(-1, *[1] * background.ndim)])
 
 
 def share_loss(share: Tensor, target: Tensor, settled: Tensor | None = None, size: float = 1.0) -> Tensor:

@@ -198,9 +198,8 @@ def group_target(batch: Samples) -> tuple[Tensor, Tensor]:
     kept = torch.where(tied, (batch.kept & tied).any(1, keepdim=True), batch.kept)
     owner = batch.classes * (batch.classes < groups)
     context = (batch.image.shape[2] - owner.shape[1]) // 2
-    return kept, batch.image.narrow(2, context, owner.shape[1]) * kept.gather(1, owner.flatten(1)).view_as(owner)[
-        :, None
-    ]
+    shown = kept.gather(1, owner.flatten(1)).view_as(owner)
+    return kept, batch.image.narrow(2, context, owner.shape[1]) * shown[:, None]
 
 
 def middle(volumes: Tensor) -> Tensor:

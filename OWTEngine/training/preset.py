@@ -97,7 +97,7 @@ class Data:
 class Loss:
     lpips: Amount = 0.0  # its weight beside L2
     lpips_folder: str = ""
-    attention: Amount = 0.0  # the weight of a cross-entropy that leads each group's attention to its organ
+    attention: Amount = 0.0  # the weight of the loss that leads each group's attention to its organ
     keep: bool = False  # in fine-tuning, the starting model's organs that the data does not teach
     favour: dict[str, Factor] = field(default_factory=dict)  # the model multiplies these organs' odds by so much
 

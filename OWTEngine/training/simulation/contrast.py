@@ -53,9 +53,8 @@ def other_phase(patch: Patch, window: tuple[float, float]) -> None:
         (bend,) = unit([knee], window)
         patch.image = torch.lerp(patch.image, torch.minimum(bright, bend + 0.7 * left * (bright - bend)), organs)
     elif spleen := patch.indices("spleen"):
-        patch.image = patch.image + (patch.classes == spleen[0]) * patch.noise(9) * uniform(0, 40) / (
-            window[1] - window[0]
-        )
+        mottle = (patch.classes == spleen[0]) * patch.noise(9) * uniform(0, 40)
+        patch.image = patch.image + mottle / (window[1] - window[0])
     patch.shift_to({word: unit([uniform(*limits)], window)[0] for word, limits in phase.items()})
     if phase is _PLAIN:
         patch.image = patch.image + patch.noise(3) * (patch.image > 0.02) * uniform(2, 14) / (window[1] - window[0])
@@ -69,20 +68,10 @@ def ct_as_mr(patch: Patch) -> None:
     ct = patch.image
     edge = (fat + muscle) / 2 * (uniform(0.1, 0.6) if patch.chance(0.3) else 1)  # out of phase, fat's edge is dark
     vessels = muscle + (level["aorta"] - muscle) * uniform(0.2, 1)
+    water = (muscle + fluid) / 2 if patch.chance(0.5) else muscle
     patch.remap(
         unit([-125, -118, -75, -30, 10, 50, 100, 170, 230, 275], SOFT_TISSUE),
-        [
-            0,
-            fat,
-            fat,
-            edge,
-            (muscle + fluid) / 2 if patch.chance(0.5) else muscle,
-            muscle,
-            uniform(0.7, 1.6) * muscle,
-            vessels,
-            bone,
-            bone / 3,
-        ],
+        [0, fat, fat, edge, water, muscle, uniform(0.7, 1.6) * muscle, vessels, bone, bone / 3],
     )
     inside = patch.paint(np.arange(len(patch.preset.classes)) > 0)
     texture = uniform(-0.9, 0.9) * min(4 * level["kidney"], 1)  # dark organs show little
