@@ -21,7 +21,7 @@ def write_card(
     preset: Preset, split: Split, scores: Scores | None, position: Position, folders: int, validation_folder: bool
 ) -> str:
     card = preset.card
-    organs = ", ".join(f"{label} {name}" for label, name in enumerate(preset.organs, 1))
+    organs = ", ".join(f"{label} {name}" for label, name in enumerate([*preset.organs, *preset.nested], 1))
     counts = " and ".join(f"{n} {kind}" for kind, n in Counter(case.modality for case in split.training).items())
     shipped = (
         not preset.start and preset.name in preset_names() and settings(load_preset(preset.name)) == settings(preset)
@@ -35,7 +35,7 @@ def write_card(
         f"{_KINDS[preset.method]} for {preset.modality}. Labels: {organs}.",
         card.summary,
         "## Data",
-        f"It was trained on {counts} cases. Held out: {len(split.held_out) or 'none'}.",
+        f"Training cases: {counts}. Held out: {len(split.held_out) or 'none'}.",
         preset.start and f"It was fine-tuned from the model {describe(preset.start).name}, whose terms carry over.",
         preset.start and split.kept(preset) and f"Kept from it, and not taught here: {', '.join(split.kept(preset))}.",
         card.data or "The source and terms of the data were not stated.",

@@ -217,7 +217,8 @@ def test_the_card_and_the_pictures(trained):
     assert f"| Dice, liver | {curves(run)['held-out Dice/liver'][-1]:.1f} |" in card
     for words in (
         "Research use only",
-        "4 CT cases. Held out: 1",
+        "Training cases: 4 CT. Held out: 1",
+        "new_organ, 7 liver_lesions.",
         "fine-tuned from",
         "--preset preset.toml",
         "## Limits",
