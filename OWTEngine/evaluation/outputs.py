@@ -1,7 +1,7 @@
 """What each kind of model makes of a case, always on the case's own grid."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from OWTEngine.evaluation.subject import COLOUR_WINDOW, Subject, resized
 from OWTEngine.inference import api
 from OWTEngine.inference.baselines import Baseline
 from OWTEngine.inference.case import Case, open_case
+from OWTEngine.inference.fields import Field
 from OWTEngine.inference.folder import Description
-from OWTEngine.inference.layers import Layer, paint
+from OWTEngine.inference.layers import paint
 from OWTEngine.inference.measure import Measurement
 from OWTEngine.inference.model import CODECS, Model
 from OWTEngine.inference.paper import PaperCodec
@@ -19,7 +20,7 @@ from OWTEngine.inference.pieces import main_part
 from OWTEngine.organs import Organ
 from OWTEngine.scans.body import Framing, Window, prepare
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Box, Grid, Scan
 from OWTEngine.tokens.groups import Tokens
 
 
@@ -104,11 +105,11 @@ class _ColourCase(Case):
         layers = self.layers(groups)
         return layers[0].texture if layers else np.zeros_like(self.image)
 
-    def layer(self, organ: Organ) -> Layer | None:
-        layer = super().layer(organ)
-        return layer and replace(layer, occupancy=layer.occupancy.max(0))
+    def _occupancy(self, organ: Organ) -> Field | None:
+        own = super()._occupancy(organ)
+        return own and Field(own.box, own.values.max(0))
 
-    def _missing(self, organ: Organ, layer: Layer) -> np.ndarray:
+    def _missing(self, organ: Organ, box: Box) -> np.ndarray:
         return (self.image - self.drawn([group for group in self.groups if group != organ])).max(0)
 
     def _without_islands(self, field: np.ndarray, organ: Organ, threshold: float) -> np.ndarray:
