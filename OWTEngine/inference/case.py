@@ -159,11 +159,11 @@ class Case:
         return self._segment(organs, method, threshold, grid, judged=True)
 
     def _segment(
-        self, groups: Sequence[Organ], method: str, threshold: float | None, grid: Grid | None, judged: bool
+        self, groups: Sequence[Organ], method: str, given: float | None, grid: Grid | None, judged: bool
     ) -> tuple[Scan, dict[Organ, OrganResult]]:
         description = self.model.description
         self.need_lesions(groups)
-        threshold = description.threshold(method, threshold)
+        threshold = description.threshold(method, given)
         lesions = {group: description.hosts(group) for group in groups if group in description.lesions}
         unnamed = [host for hosts in lesions.values() for host in hosts if host not in groups]
         fields = self._fields([group for group in (*groups, *unnamed) if group not in lesions], method, threshold)
