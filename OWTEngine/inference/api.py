@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
 from OWTEngine.inference.finding import TOO_DOUBTFUL
 from OWTEngine.inference.folder import Description
-from OWTEngine.inference.lesions import Lesion, case_lesions, largest_first
+from OWTEngine.inference.lesions import Lesion, case_lesions, largest_first, percent_of_hosts
 from OWTEngine.inference.measure import Measurement
 from OWTEngine.inference.phase import phase_of
 from OWTEngine.inference.result import OrganResult
@@ -124,8 +122,8 @@ def _percent_of_hosts(
     hosts = case.model.description.hosts(lesions.organ)
     if unnamed := [host for host in hosts if host not in results]:
         results = {**results, **case.segment(unnamed, mask, threshold)[1]}
-    whole = sum(np.count_nonzero(results[host].mask.voxels) for host in hosts if host in results)
-    return float(f"{100 * np.count_nonzero(lesions.mask.voxels) / whole:.3g}")
+    masks = [results[host].mask.voxels for host in hosts if host in results]
+    return percent_of_hosts(lesions.mask.voxels, masks) or 0.0
 
 
 def reconstruct(scan: ScanLike | Case, organs: Names = None, model: ModelLike = None, without: Names = None) -> Scan:

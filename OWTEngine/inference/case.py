@@ -127,7 +127,7 @@ class Case:
         """With fine tokens for each organ and its lesions, if the scan is at hand."""
         if self.scan is None or not self.model.codec.independent:
             return self
-        details = self._nest.details(self.scan, self.groups)
+        details = self.nest.details(self.scan, self.groups)
         return self if details == self.tokens.details else replace(self, tokens=replace(self.tokens, details=details))
 
     def with_outline(self, organ: Organ, mask: Scan) -> "Case":
@@ -276,12 +276,12 @@ class Case:
     def layers(self, groups: Sequence[Organ], without: Collection[Organ] = (), sharp: bool = False) -> list[Layer]:
         """What ``picture`` composes."""
         if self.model.codec.independent:
-            return self._nest.layers(groups, without, sharp)
+            return self.nest.layers(groups, without, sharp)
         kept = {group.name: self.tokens.groups[group.name] for group in groups if group.name in self.tokens.groups}
         return self.model.codec.decode(kept) if kept else []
 
     @cached_property
-    def _nest(self) -> Nest:
+    def nest(self) -> Nest:
         return Nest(self.model, self.tokens)
 
     def _as_scan(self, voxels: np.ndarray, grid: Grid) -> Scan:

@@ -50,8 +50,7 @@ def compose(
     first layer alone, if it is at hand: then only what the others cover is drawn again.
     """
     low, high = window
-    whole = high - low > 255 and low >= -(2**15) and high < 2**15  # then whole numbers lose nothing that shows
-    blank = np.int16(round(low)) if whole else np.float32(low)
+    blank = blank_of(window)
     picture = np.full(target.shape, blank) if first is None else first.copy()
     boxes = [target.box_round(grid.crop(layer.box)) for layer in layers]
 
@@ -60,10 +59,20 @@ def compose(
         drawn = unit_picture(near, grid, target.crop(part), draw)
         drawn *= high - low
         drawn += low
-        picture[part] = np.rint(drawn, out=drawn) if whole else drawn
+        picture[part] = np.rint(drawn, out=drawn) if blank.dtype.kind == "i" else drawn
 
     in_threads(draw_slab, slabs([box for box in boxes[first is not None :] if picture[box].size]))
     return picture
+
+
+def blank_of(window: tuple[float, float]) -> np.int16 | np.float32:
+    """A picture's value where nothing is drawn, in its type: whole numbers, if they lose nothing that shows.
+
+    The difference of two pictures fits that type too.
+    """
+    low, high = window
+    whole = 255 < high - low < 2**15 and low >= -(2**15) and high < 2**15
+    return np.int16(round(low)) if whole else np.float32(low)
 
 
 def unit_picture(layers: Sequence[Layer], grid: Grid, target: Grid, draw: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Each lesion of a lesion group by itself, with the numbers that a report gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from OWTEngine.inference.case import Case
 from OWTEngine.inference.fields import Field
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import row_ends
-from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.scan import Scan, placed
 
 _ANGLES = np.radians(np.arange(0, 180, 2))  # a diameter between two of them is under 0.02% longer
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -51,7 +52,7 @@ def lesions_in(result: OrganResult, values: np.ndarray) -> list[Lesion]:
     for number, sides in enumerate(cc3d.statistics(pieces)["bounding_boxes"][1:], 1):
         tight = tuple(slice(int(side.start), int(side.stop)) for side in sides)
         inside = pieces[tight] == number
-        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(result.box, tight, strict=True))
+        box = placed(tight, result.box)
         mask = Scan(inside, result.mask.grid.crop(tight).affine)
         mean = float(f"{values[tight][inside].mean(dtype=float):.4g}")
         lesions.append(Lesion(replace(result, box=box, mask=mask), axial_diameter_mm(mask), mean))
@@ -60,6 +61,12 @@ def lesions_in(result: OrganResult, values: np.ndarray) -> list[Lesion]:
 
 def largest_first(lesions: list[Lesion]) -> list[Lesion]:
     return sorted(lesions, key=lambda lesion: -np.count_nonzero(lesion.result.mask.voxels))
+
+
+def percent_of_hosts(lesions: np.ndarray, hosts: Iterable[np.ndarray]) -> float | None:
+    """The lesions' share of their organs' volume, from masks on one grid. None if the organs are empty."""
+    whole = sum(map(np.count_nonzero, hosts))
+    return float(f"{100 * np.count_nonzero(lesions) / whole:.3g}") if whole else None
 
 
 def axial_diameter_mm(mask: Scan) -> float:

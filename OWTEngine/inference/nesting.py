@@ -35,17 +35,18 @@ class Nest:
 
     def layers(self, groups: Sequence[Organ], without: Collection[Organ] = (), sharp: bool = False) -> list[Layer]:
         """Those of the groups that have tokens. An organ's shows its lesions, unless they are among ``without``."""
-        groups = [group for group in groups if group.name in self._tokens.groups]
         layers = []
-        for group in groups:
+        for group in self.layered(groups):
             parts = (group, *(one for one in self._lesions(group) if one not in without))
             layer = self._layer(parts)
-            hosts = self._present(self._hosts.get(group, ()))
-            if hosts and set(hosts) <= set(groups):  # they draw it
-                continue
             found = (self._tokens.details.get(self._tokens.groups[part.name]) for part in parts if sharp)
             layers.append(replace(layer, details=tuple((self._tokens.scan_grid, one) for one in found if one)))
         return layers
+
+    def layered(self, groups: Sequence[Organ]) -> list[Organ]:
+        """The groups that have tokens, less any lesion group whose organs are among them: these draw it."""
+        hosts = {group: set(self._present(self._hosts.get(group, ()))) for group in self._present(groups)}
+        return [group for group, own in hosts.items() if not (own and own <= set(groups))]
 
     def details(self, scan: Scan, groups: Sequence[Organ]) -> dict[TokenGroup, Detail]:
         """The tokens' fine tokens, with those that the organs and lesions among ``groups`` still lack."""

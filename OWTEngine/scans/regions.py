@@ -6,7 +6,7 @@ import cc3d
 import numpy as np
 
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Box, bounding_box
+from OWTEngine.scans.scan import Box, bounding_box, placed
 
 type Region = tuple[Box, np.ndarray]  # a box of a scan, and the boolean mask that fills it
 
@@ -21,10 +21,7 @@ def regions_of(labels: np.ndarray, organs: Sequence[Organ]) -> dict[Organ, Regio
     own = {}
     for organ in organs:
         if box := present.get(organ.label):
-            moved = tuple(
-                slice(a.start + int(b.start), a.start + int(b.stop)) for a, b in zip(filled, box, strict=True)
-            )
-            own[organ] = moved, voxels[box] == organ.label
+            own[organ] = placed(box, filled), voxels[box] == organ.label
     return with_parts(own, organs)
 
 
@@ -48,8 +45,7 @@ def _pieces(region: Region) -> list[Region]:
     numbers = cc3d.connected_components(np.ascontiguousarray(inside), connectivity=26, binary_image=True)
     pieces = []
     for number, tight in enumerate(cc3d.statistics(numbers)["bounding_boxes"][1:], 1):
-        moved = tuple(slice(a.start + int(b.start), a.start + int(b.stop)) for a, b in zip(box, tight, strict=True))
-        pieces.append((moved, numbers[tight] == number))
+        pieces.append((placed(tight, box), numbers[tight] == number))
     return pieces
 
 

@@ -114,6 +114,11 @@ def holds(box: Box, point: np.ndarray) -> bool:
     return all(side.start <= place < side.stop for side, place in zip(box, point, strict=True))
 
 
+def placed(inner: Box, outer: Box) -> Box:
+    """``inner`` indexes the part ``outer`` of a grid. The same voxels, as a box of the whole grid."""
+    return tuple(slice(a.start + int(b.start), a.start + int(b.stop)) for a, b in zip(outer, inner, strict=True))
+
+
 def bounding_box(mask: np.ndarray, margin: int | tuple[int, ...] = 0) -> Box | None:
     """The box round the true elements, widened by ``margin`` within the array; None if there are none."""
     box = []

@@ -5,15 +5,16 @@ changes, and the panel copies that into the volume which it has.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.fields import overlap, shape_of, union
-from OWTEngine.inference.layers import Layer, lay, slabs
+from OWTEngine.inference.layers import Layer, blank_of, lay, slabs
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Box, Grid, bounding_box
+from OWTEngine.scans.scan import Box, Grid, bounding_box, placed
 from OWTEngine.worker.mailbox import Mailbox, Reply
 
 _MOST_VOXELS = 2**26  # a larger picture leaves out slices
@@ -24,21 +25,22 @@ _FAINT = 0.02  # an occupancy that decides nothing
 class _Sheet:
     """One layer on the picture's grid, laid a slab at a time so that no request waits long."""
 
-    def __init__(self, layer: Layer, case: Case, target: Grid, kind: type) -> None:
-        self._lay = partial(lay, layer, case.tokens.grid)
+    def __init__(self, layer: Layer, case: Case, target: Grid) -> None:
+        self._grid = case.tokens.grid
         self._window = case.tokens.window
         self._target = target
         own = case.tokens.grid.crop(layer.box)
         self.box = target.box_round(own.crop(bounding_box(layer.occupancy > _FAINT, 1) or own.whole))
         self.occupancy = np.zeros(shape_of(self.box), np.uint16)
-        self.values: np.ndarray = np.zeros(shape_of(self.box), kind)
-        self.waiting = slabs([self.box]) if self.values.size else []
+        self.values: np.ndarray = np.zeros(shape_of(self.box), blank_of(self._window).dtype)
+        # The layer is let go with the last slab.
+        self.waiting = [(slab, layer) for slab in slabs([self.box])] if self.values.size else []
 
     def lay_next(self) -> None:
         if not self.waiting:
             return
-        slab = self.waiting.pop()
-        box, occupancy, texture = self._lay(self._target.crop(slab))
+        slab, layer = self.waiting.pop()
+        box, occupancy, texture = lay(layer, self._grid, self._target.crop(slab))
         own = (slice(slab[0].start - self.box[0].start, slab[0].stop - self.box[0].start),)
         low, high = self._window
         values = texture * np.float32(high - low) + np.float32(low)
@@ -73,7 +75,8 @@ class Canvas:
         last_grid, shown = self._last.get((everything, residual), (None, []))
         self._last[everything, residual] = (frame, step), sheets
         whole = whole or last_grid != (frame, step)
-        box = frame if whole else _within(frame, [sheet.box for sheet in set(sheets) ^ set(shown)])
+        changed = _within(frame, [sheet.box for sheet in set(sheets) ^ set(shown)])
+        box = frame if whole else placed(changed, frame)
         with self._mailbox.write_voxels() as file:
             for slab in _planes(box):
                 picture = _compose(case, sheets, slab)
@@ -84,9 +87,9 @@ class Canvas:
         return {
             "shape": shape_of(frame),
             "affine": grid.crop(frame).affine,
-            "dtype": np.dtype(_kind(case)).name,
+            "dtype": blank_of((low, high)).dtype.name,
             "window": ((low - high) / 4, (high - low) / 4) if residual else (low, high),
-            "box": None if whole else tuple(map(_shifted, box, frame)),
+            "box": None if whole else changed,
         }
 
     def prepare(self, case: Case) -> Iterator[Callable[[], None]]:
@@ -108,18 +111,22 @@ class Canvas:
         assert case.scan
         description = case.model.description
         without = [group for group in description.lesions if group not in groups]
-        new = partial(_Sheet, case=case, target=_thinned(case.scan.grid, step), kind=_kind(case))
+        new = partial(_Sheet, case=case, target=_thinned(case.scan.grid, step))
         if not case.model.codec.independent:
             return list(map(new, case.layers(groups, without)))
         sheets = []
-        for group in (one for one in groups if one.name in case.tokens.groups):
-            hosts = [host for host in description.hosts(group) if host.name in case.tokens.groups]
-            if hosts and set(hosts) <= set(groups):  # they draw it
-                continue
+        for group in case.nest.layered(groups):
             if (key := _key(case, group, without, step)) not in self._sheets:
-                self._sheets[key] = new(case.layers([group], without, sharp=True)[0])
+                self._sheets[key] = new(_layer(case, group, without))
             sheets.append(self._sheets[key])
         return sheets
+
+
+def _layer(case: Case, group: Organ, without: Collection[Organ]) -> Layer:
+    """The background's is large, so it is decoded from a copy of its tokens, for which the model keeps nothing."""
+    if group.label:
+        return case.layers([group], without, sharp=True)[0]
+    return case.model.codec.decode({group.name: replace(case.tokens.groups[group.name])})[0]
 
 
 def _key(case: Case, group: Organ, without: Collection[Organ], step: int) -> tuple:
@@ -144,15 +151,9 @@ def _thinned(grid: Grid, step: int) -> Grid:
     return Grid((len(range(0, grid.shape[0], step)), *grid.shape[1:]), grid.affine @ np.diag([1, 1, step, 1]))
 
 
-def _kind(case: Case) -> type:
-    """Whole numbers, if they lose nothing that shows and a residual fits them too."""
-    low, high = case.tokens.window
-    return np.int16 if 255 < high - low < 2**15 and low >= -(2**15) and high < 2**15 else np.float32
-
-
 def _compose(case: Case, sheets: Sequence[_Sheet], box: Box) -> np.ndarray:
-    blank = np.array(case.tokens.window[0]).round(0 if _kind(case) is np.int16 else 9)
-    picture: np.ndarray = np.empty(shape_of(box), _kind(case))
+    blank = blank_of(case.tokens.window)
+    picture: np.ndarray = np.empty(shape_of(box), blank.dtype)
     total, best = np.zeros((2, *picture.shape), np.uint16)
     first = True
     for sheet in sheets:
@@ -163,7 +164,7 @@ def _compose(case: Case, sheets: Sequence[_Sheet], box: Box) -> np.ndarray:
             np.maximum(best[part], occupancy, out=best[part])
             total[part] += occupancy
             first = False
-    np.copyto(picture, blank, "unsafe", where=total <= int(case.model.description.thresholds["draw"] * _FULL))
+    np.copyto(picture, blank, where=total <= int(case.model.description.thresholds["draw"] * _FULL))
     return picture
 
 
@@ -175,11 +176,6 @@ def _planes(box: Box) -> list[Box]:
 
 
 def _within(frame: Box, boxes: Sequence[Box]) -> Box:
-    """The part of the frame that holds all that it has of the boxes."""
+    """An index into the frame, round all that it has of the boxes."""
     common = overlap(frame, union(boxes)) if boxes else None
-    inner = common[0] if common else (slice(0, 0),) * 3
-    return tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(frame, inner, strict=True))
-
-
-def _shifted(side: slice, origin: slice) -> slice:
-    return slice(side.start - origin.start, side.stop - origin.start)
+    return common[0] if common else (slice(0, 0),) * 3

@@ -6,18 +6,20 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.fields import Field, overlap, union
+from OWTEngine.inference.fields import Field
 from OWTEngine.inference.layers import place
-from OWTEngine.inference.lesions import lesions_in
+from OWTEngine.inference.lesions import lesions_in, percent_of_hosts
 from OWTEngine.inference.measure import results_of, rows_of
 from OWTEngine.inference.quality import EDITED
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Grid, Scan, bounding_box
+from OWTEngine.scans.regions import union
+from OWTEngine.scans.scan import Grid, Scan, bounding_box, placed
 from OWTEngine.worker.outlines import Drawing, Outline, Part
 from OWTEngine.worker.replies import Row
 
 _OUTSIDE = "outside the edited organ"
 _ERASED = "erased"
+_NOTHING = Field((slice(0, 1),) * 3, np.zeros((1, 1, 1), bool))
 
 
 class Corrections:
@@ -51,16 +53,16 @@ class Corrections:
     def apply(self, case: Case) -> Case:
         """The case with tokens from the edited outlines, as far as its model has those groups."""
         assert case.scan
-        edited = {group.name: self.masks.get(group) for group in self.edited}
+        edited = {group.name: self.masks.get(group, _NOTHING) for group in self.edited}
         for group in case.model.description.groups:
             if group.name in edited:
-                box, inside = edited[group.name] or Field((slice(0, 1),) * 3, np.zeros((1, 1, 1), bool))
+                box, inside = edited[group.name]
                 case = case.with_outline(group, Scan(inside, case.scan.grid.crop(box).affine))
         return case
 
     def _merge(self, groups: Sequence[Organ]) -> dict[Organ, Field]:
         laid = {group: [self._laid[part.identifier] for part in self._drawing.parts[group]] for group in groups}
-        return {group: _joined(masks) for group, own in laid.items() if (masks := list(filter(None, own)))}
+        return {group: Field(*union(masks)) for group, own in laid.items() if (masks := list(filter(None, own)))}
 
     def _nest(self, group: Organ, part: Part, hosts: Sequence[Organ]) -> None:
         if not hosts or (lesion := self._laid[part.identifier]) is None:
@@ -71,7 +73,7 @@ class Corrections:
             return
         if part.touched:
             host = min(hosts, key=lambda one: (not shared[one].any(), _distance(self.masks[one], lesion)))
-            self.masks[host] = _joined([self.masks[host], lesion])
+            self.masks[host] = Field(*union([self.masks[host], lesion]))
             self.edited.add(host)
         elif self.edited.intersection(hosts):
             self._laid[part.identifier] = _tight(Field(lesion.box, within))
@@ -87,10 +89,9 @@ class Corrections:
                 rows += [own | {"found": True} | piece.row() for piece in pieces]
             elif part.outline:
                 rows.append(own | {"found": False, "reason": _OUTSIDE})
-        hosts = [self.masks[host] for host in self._drawing.hosts[group] if host in self.masks]
-        whole = sum(np.count_nonzero(host.values) for host in hosts)
-        own_voxels = np.count_nonzero(self.masks[group].values) if group in self.masks else 0
-        return {"lesions": rows, "percent_of_organ": float(f"{100 * own_voxels / whole:.3g}") if whole else None}
+        hosts = [self.masks[host].values for host in self._drawing.hosts[group] if host in self.masks]
+        lesions = self.masks.get(group, _NOTHING).values
+        return {"lesions": rows, "percent_of_organ": percent_of_hosts(lesions, hosts)}
 
 
 def _lay(outline: Outline | None, grid: Grid) -> Field | None:
@@ -104,19 +105,7 @@ def _lay(outline: Outline | None, grid: Grid) -> Field | None:
 def _tight(mask: Field) -> Field | None:
     if (tight := bounding_box(mask.values)) is None:
         return None
-    box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(mask.box, tight, strict=True))
-    return Field(box, mask.values[tight])
-
-
-def _joined(masks: Sequence[Field]) -> Field:
-    if len(masks) == 1:
-        return masks[0]
-    box = union([mask.box for mask in masks])
-    inside = masks[0].on(box)
-    for mask in masks[1:]:
-        if common := overlap(box, mask.box):
-            inside[common[0]] |= mask.values
-    return Field(box, inside)
+    return Field(placed(tight, mask.box), mask.values[tight])
 
 
 def _distance(one: Field, other: Field) -> float:

@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from OWTEngine.datasets.masks import Mask
-from OWTEngine.inference.lesions import Lesion, lesions_in
+from OWTEngine.inference.lesions import Lesion, lesions_in, percent_of_hosts
 from OWTEngine.inference.measure import results_of, rows_of
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
@@ -51,11 +49,10 @@ def mask_reply(scan: Scan, mask: Mask, rows: Sequence[Row] | None = None) -> Rep
     """The same of a mask from a file, which is measured unless its ``rows`` are known."""
     results = results_of(scan, mask.segments)
     rows = rows or [asdict(one) for one in rows_of(results, mask.organs, scan)]
-    sizes = {group.name: np.count_nonzero(result.mask.voxels) for group, result in results.items()}
     lesions: dict[Organ, list[Lesion]] = {group: [] for group in mask.organs if group.facts.part_of}
     percents = {}
     for group in lesions.keys() & results.keys():
         lesions[group] = lesions_in(results[group], scan.voxels[results[group].box])
-        if whole := sizes.get(group.facts.part_of or ""):
-            percents[group.name] = float(f"{100 * sizes[group.name] / whole:.3g}")
+        hosts = [result.mask.voxels for organ, result in results.items() if organ.name == group.facts.part_of]
+        percents[group.name] = percent_of_hosts(results[group].mask.voxels, hosts) or 0.0
     return segments_reply(scan, rows, results, lesions, percents) | {"notes": mask.notes}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from OWTEngine.inference.quality import EDITED
 from OWTEngine.worker.outlines import Drawing
 from OWTSlicerLib import drawing, segments, table
 from OWTSlicerLib.client import Steps
@@ -57,7 +58,7 @@ def _volumes(corrections: Drawing, volume: InputVolume) -> list[table.Row]:
         outlines = [part.outline for part in corrections.parts[group] if part.outline]
         millilitres = round(volume.growth * sum(outline.volume_ml for outline in outlines), 1)
         row = {"organ": group.name, "label": group.label, "found": bool(outlines), "volume_ml": millilitres}
-        row |= {"mark": table.EDITED, "edited": True}
+        row |= {"mark": EDITED, "edited": True}
         lesions: dict[str, object] = {"lesions": [], "percent_of_organ": None} if group in corrections.hosts else {}
         rows.append(row | lesions)
     return rows

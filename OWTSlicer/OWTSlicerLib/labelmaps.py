@@ -7,7 +7,7 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from OWTEngine.scans.scan import bounding_box
+from OWTEngine.scans.scan import bounding_box, placed
 from OWTEngine.worker.outlines import Outline
 from OWTSlicerLib.client import Steps
 
@@ -90,8 +90,8 @@ def _read(segment: Any, now: Stamp) -> Steps[Outline | None]:
     if depth is None or across is None:
         return None
     tight = (*depth, *across)
-    starts = image.GetExtent()[4::-2]
-    box = tuple(slice(start + side.start, start + side.stop) for start, side in zip(starts, tight, strict=True))
+    extent = image.GetExtent()
+    box = placed(tight, tuple(slice(extent[axis], extent[axis + 1] + 1) for axis in (4, 2, 0)))
     matrix = vtk.vtkMatrix4x4()
     image.GetImageToWorldMatrix(matrix)
     return Outline.of(slicer.util.arrayFromVTKMatrix(matrix), box, values[tight] == now[1])

@@ -72,13 +72,13 @@ class OWTSlicerLogic:
     def measurements(self) -> list[dict[str, Any]]:
         """A row for each organ of the current scan that has been segmented, and for each lesion, as edited."""
         self.edits.start()
-        self._finish("edits")
+        self.wait("edits")
         return table.flat(self.masks.rows)
 
     def export(self, path: str | Path) -> None:
         """Write the measurements as CSV, or as JSON if the name ends so."""
         self.masks.start_export(path)
-        self._finish("export")
+        self.wait("export")
 
     def select(self, volume: Any, show: bool = True) -> None:
         """Work on this volume from now on. Unless ``show`` is false, the views turn to it."""
@@ -132,9 +132,10 @@ class OWTSlicerLogic:
         self.edits.poll()
         self.similar.poll()
 
-    def wait(self) -> None:
+    def wait(self, job: str = "") -> None:
+        """Block until all work is done, or only the job of that name."""
         self.poll()
-        while self.busy:
+        while job in self.jobs.names if job else self.busy:
             time.sleep(0.002)
             self.poll()
 
@@ -170,12 +171,6 @@ class OWTSlicerLogic:
         if volume:
             nodes.put_under(volume.parent, "picture", "preview")
             self.masks.follow(volume)
-
-    def _finish(self, job: str) -> None:
-        self.poll()
-        while job in self.jobs.names:
-            time.sleep(0.002)
-            self.poll()
 
     def _choose(self, volume: Any, names: Names, model: str, without: Names = ()) -> list[Organ]:
         self.select(volume)

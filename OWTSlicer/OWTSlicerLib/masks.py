@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from OWTEngine.errors import InputError
+from OWTEngine.inference.quality import EDITED
 from OWTEngine.organs import Organ
 from OWTEngine.studies.tables import made_by, scan_columns, write_measurements
 from OWTSlicerLib import delivery, nodes, segments, settings, table, views
@@ -133,7 +134,7 @@ class Masks:
         model = current.require_model()
         current.jobs.doing = "Opening the mask"
         reply = yield from current.jobs.worker.call("read_mask", path=path, organs=model.groups[1:])
-        own = {"mark": table.EDITED, "edited": True, "notes": [*current.scan_notes, *reply["notes"]]}
+        own = {"mark": EDITED, "edited": True, "notes": [*current.scan_notes, *reply["notes"]]}
         reply["rows"] = [row | own for row in reply["rows"] if row["found"]]  # a liver's mask is no word on the spleen
         if not reply["rows"]:
             raise InputError("That mask is empty. Choose another.")

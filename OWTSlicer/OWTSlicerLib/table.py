@@ -8,7 +8,6 @@ from OWTSlicerLib.settings import from_text, to_text
 
 # The engine's measurement, with what made it and the notes on its scan. A lesion group's has its lesions' rows.
 type Row = dict[str, Any]
-EDITED = "edited"  # in place of the quality mark
 _ORIGIN = ("model", "model_id", "method", "threshold", "notes")
 _MASK = "OWT.Mask"
 

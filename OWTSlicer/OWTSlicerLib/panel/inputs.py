@@ -49,9 +49,8 @@ class Inputs:
         controls.fill(self.model, texts, self._models.index(chosen))
         self.model.toolTip = controls.tooltip(str(current.model.folder) if current.model else "The model to use.")
         controls.say(self.notes, current.problem or " ".join(current.model_notes))
-        saved = [
-            note for row in self._logic.masks.rows for note in row.get("notes", ())
-        ]  # a loaded scene's or a batch's
+        rows = self._logic.masks.rows  # they may be a loaded scene's or a batch's
+        saved = [note for row in rows for note in row.get("notes", ())]
         for notice in (current.model.notice, current.model.lesion_notice) if current.model else ():
             saved = [note.replace(notice, "").strip() for note in saved]  # these stand elsewhere
         controls.say(self.scan_notes, "\n".join(dict.fromkeys(filter(None, [*current.scan_notes, *saved]))))

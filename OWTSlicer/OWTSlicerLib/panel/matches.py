@@ -53,7 +53,7 @@ def _fill(table: Any, matches: Sequence[Found]) -> None:
 
 
 def _cells(match: Found) -> list[str]:
-    name = match["name"].encode(errors="replace").decode()
+    name = controls.printable(match["name"])
     case = f"#{match['id']}{' (moved)' * match['missing']}\n{name}"
     distance = [f"{match['distance']:.3f}"]
     if not match["near"]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import qt
 
+from OWTEngine.inference.quality import EDITED
 from OWTEngine.organs import Organ
 from OWTSlicerLib import table
 from OWTSlicerLib.logic import OWTSlicerLogic
@@ -95,7 +96,7 @@ def _fit(widget: Any, rows: list[table.Row], verdict: str) -> None:
 def _organ_cells(row: table.Row) -> list[str]:
     if not row["found"]:
         return ["", "", "", row["mark"], ""]
-    stops = () if row["mark"] == table.EDITED else row.get("stops") or ()
+    stops = () if row["mark"] == EDITED else row.get("stops") or ()
     ends = [*(row.get("cut_off") or ()), *(f"model's {stop}" for stop in stops)]
     numbers = [
         controls.number(row["volume_ml"]),
