@@ -17,9 +17,12 @@ _EIGHT_BIT = b"QuantizeLinear"
 class Graphs:
     """Each graph is checked against its hash and loaded when first run."""
 
+    frugal = False  # keep no working memory between runs: that saves 0.5 GB, and takes an eighth longer
+
     def __init__(self, description: Description) -> None:
         self._description = description
         self._sessions: dict[str, Any] = {}
+        self._were_frugal = self.frugal
         self._loading = Lock()
 
     def run(self, name: str, **inputs: np.ndarray) -> list[np.ndarray]:
@@ -27,12 +30,15 @@ class Graphs:
 
     def load(self, name: str) -> Any:
         with self._loading:
+            if self._were_frugal != self.frugal:
+                self._were_frugal = self.frugal
+                self._sessions = {}
             if name not in self._sessions:
                 path = self._description.folder / f"{name}.onnx"
                 content = path.read_bytes() if path.is_file() else b""
                 if digest(content) != self._description.graphs.get(path.name):
                     raise damaged(path)
-                self._sessions[name] = _session(content)
+                self._sessions[name] = _session(content, self.frugal)
         return self._sessions[name]
 
 
@@ -45,13 +51,14 @@ def import_runtime() -> Any:
     return onnxruntime
 
 
-def _session(content: bytes) -> Any:
+def _session(content: bytes, frugal: bool) -> Any:
     onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = thread_count()  # its own default counts cores that this process may not use
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
     options.add_session_config_entry("session.dynamic_block_base", "4")  # small shares, so that no thread waits
+    options.enable_cpu_mem_arena = not frugal
     options.enable_mem_pattern = False  # no two scans have one shape
     available = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
     providers = ["CPUExecutionProvider"] if _EIGHT_BIT in content else available

@@ -18,7 +18,7 @@ from OWTEngine.studies.follow_up.shapes import moved
 from OWTEngine.studies.follow_up.timepoint import Timepoint
 from OWTEngine.worker.mailbox import Mailbox, Reply
 from OWTEngine.worker.outlines import Outline
-from OWTEngine.worker.volumes import leave_picture, take_scan
+from OWTEngine.worker.volumes import blend_reply, leave_picture, take_scan
 
 
 class Comparing:
@@ -72,9 +72,7 @@ class Comparing:
         if organ not in self._blends:
             to_other = np.linalg.inv(self._to_own(organ))
             self._blends[organ] = OWTEngine.Blend(self._own.case, self._other.case, organ, to_other)
-        blend = self._blends[organ]
-        picture = blend.picture(weight if own_first else 1 - weight, blend.grid)
-        return {"voxels": picture.voxels, "affine": picture.affine, "window": self._own.case.tokens.window}
+        return blend_reply(self._blends[organ], weight if own_first else 1 - weight, self._own.case.tokens.window)
 
     def save(self, folder: str) -> str:
         return str(OWTEngine.save_comparison(self._comparison, folder))

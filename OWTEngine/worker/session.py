@@ -13,7 +13,7 @@ from OWTEngine.datasets.masks import read_mask
 from OWTEngine.inference import api
 from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.measure import with_details
-from OWTEngine.inference.runtime import import_runtime
+from OWTEngine.inference.runtime import Graphs, import_runtime
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.worker.canvas import Canvas
@@ -21,11 +21,13 @@ from OWTEngine.worker.corrections import Corrections
 from OWTEngine.worker.mailbox import Mailbox, Reply
 from OWTEngine.worker.outlines import Drawing, Outline
 from OWTEngine.worker.replies import Row, mask_reply, segments_reply
-from OWTEngine.worker.volumes import leave_picture, take_scan
+from OWTEngine.worker.volumes import blend_reply, leave_picture, take_scan
 
 if TYPE_CHECKING:
     from OWTEngine.worker.comparing import Comparing
     from OWTEngine.worker.reviewing import Reviewing
+
+_LONG_BYTES = 2**28  # of a scan: with two longer ones, the process must be sparing to stay under 2.5 GB
 
 
 class Session:
@@ -35,6 +37,7 @@ class Session:
     _case: Case  # with the user's corrections
     _canvas: Canvas
     _blend: "OWTEngine.Blend"
+    _blend_window: tuple[float, float]
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
@@ -58,8 +61,17 @@ class Session:
     ) -> None:
         """Take the voxels in the mailbox for the scan."""
         self.chores = iter(())
+        self._drop("_scan", "_found", "_case", "_canvas", "_blend", "compare")
         self._scan = take_scan(self._mailbox, shape, dtype, affine, modality)
         self._own_grid = Grid(self._scan.voxels.shape, own_affine)
+        Graphs.frugal = self._scan.voxels.nbytes > _LONG_BYTES
+
+    def make_room(self) -> None:
+        """For a second scan. There are never three, and beside a long one the pictures must go too."""
+        self._drop("compare")
+        if Graphs.frugal:
+            self.chores = iter(())
+            self._canvas = Canvas(self._mailbox)
 
     def open(self, model: str | None) -> Reply:
         """Encode the scan."""
@@ -129,19 +141,21 @@ class Session:
 
     def match(self, library: str, number: int, organs: list[str]) -> Reply:
         """Leave the case's scan in the mailbox, or its reconstruction if the scan has gone, and get ready to blend."""
+        self.make_room()
         query = _open_library(library).encode(self._case)
         other = _open_library(library).open(number)
-        self._blend = OWTEngine.Blend(query, other, organs)
-        return leave_picture(self._mailbox, other) | {
-            "window": other.tokens.window,
-            "centres": self._blend.centres,
-            "blend_window": query.tokens.window,
-        }
+        self._blend = OWTEngine.Blend(query, replace(other, scan=None), organs)  # or it would keep the scan
+        self._blend_window = query.tokens.window
+        return leave_picture(self._mailbox, other) | {"window": other.tokens.window, "centres": self._blend.centres}
 
     def blend(self, weight: float) -> Reply:
         """Of the scan and the last match."""
-        picture = self._blend.picture(weight, self._blend.grid)
-        return {"voxels": picture.voxels, "affine": picture.affine}
+        return blend_reply(self._blend, weight, self._blend_window)
+
+    def _drop(self, *attributes: str) -> None:
+        """Free what they hold before their next values are made: a long scan takes most of a gigabyte."""
+        for name in attributes:
+            vars(self).pop(name, None)
 
     def _corners(self) -> dict[str, np.ndarray]:
         """Of each group that the scan has."""

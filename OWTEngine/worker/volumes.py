@@ -1,6 +1,7 @@
 """Volumes that pass between the panel and the worker."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from OWTEngine.scans.limits import check_grid
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.values import stack
 from OWTEngine.worker.mailbox import Mailbox, Reply
+
+if TYPE_CHECKING:
+    from OWTEngine.search.blending import Blend
 
 
 def take_scan(mailbox: Mailbox, shape: list[int], dtype: str, affine: np.ndarray, modality: str | None) -> Scan:
@@ -32,3 +36,9 @@ def leave_picture(mailbox: Mailbox, case: Case) -> Reply:
         "affine": picture.affine,
         "generated": case.scan is None,
     }
+
+
+def blend_reply(blend: "Blend", weight: float, window: tuple[float, float]) -> Reply:
+    """It is small enough to travel within the reply."""
+    picture = blend.picture(weight, blend.grid)
+    return {"voxels": picture.voxels, "affine": picture.affine, "window": window}

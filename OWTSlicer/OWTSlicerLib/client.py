@@ -32,6 +32,7 @@ class Worker:
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
         self.progress = (0, 0)  # done and total, where the request counts its work
+        self.holds: set[str] = set()  # of "scan", "match" and "visit": what need not be sent to the process again
         self._mailbox: Mailbox | None = None
         self._number = 0  # of the latest request
         self._stderr: IO[bytes] | None = None
@@ -101,6 +102,7 @@ class Worker:
             self._mailbox.remove()
         self.process = self._mailbox = self._stderr = None
         self.progress = (0, 0)
+        self.holds.clear()
         self._old_stderr = 0
 
     def _start(self) -> Mailbox:

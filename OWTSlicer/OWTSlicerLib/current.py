@@ -21,7 +21,6 @@ class CurrentScan:
         self.corners: dict[str, Any] | None = None  # of each group that the scan has; None until it is encoded
         self._encoding_notes: list[str] = []
         self._model_setting: str | None = None  # the one that self.model came from
-        self._holder: object = None  # the process that has the scan
         self._corrected = ""  # the digest of the corrections that its tokens have
 
     @property
@@ -78,7 +77,8 @@ class CurrentScan:
             self.jobs.stop()
         self.input = volume
         self._model_setting = model_setting
-        self.model = self.corners = self._holder = None
+        self.model = self.corners = None
+        self.jobs.worker.holds.clear()
         self.problem = ""
         self._encoding_notes = []
         try:
@@ -98,13 +98,13 @@ class CurrentScan:
         volume = self.input
         worker = self.jobs.worker
         assert volume
-        if self._holder is None or self._holder is not worker.process:
+        if "scan" not in worker.holds:
             self.jobs.doing = self.jobs.doing or "Reading the scan"
-            self.corners = self._holder = None
+            self.corners = None
             scan = volume.scan()
             sent = yield from volumes.send(worker, scan)
             yield from worker.call("hold", **sent, own_affine=volume.place(scan.affine))
-            self._holder = worker.process
+            worker.holds.add("scan")
         return volume
 
     def encoded(self) -> Steps[InputVolume]:

@@ -30,7 +30,6 @@ class FollowUp:
         self.row = 0  # of the reply: the one that the visits are aligned on
         self.weight = 0.5
         self._other: InputVolume | Found | None = None
-        self._holder: object = None  # the process that has the comparison
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -111,7 +110,7 @@ class FollowUp:
     def _open(self, other: InputVolume | Found) -> Steps[None]:
         self.close()
         self._other = other
-        self._holder = None
+        self._current.jobs.worker.holds.discard("visit")
         yield from self._again(None, show=False)
         if self.reply:
             organs = [*self._current.organs, *self._current.require_model().organs]
@@ -125,9 +124,9 @@ class FollowUp:
             return
         current.jobs.doing = "Comparing"
         picture = None
-        if self._holder is not worker.process:
+        if "visit" not in worker.holds:
             picture = yield from self._hand_over(other)
-            self._holder = worker.process
+            worker.holds.add("visit")
         reply = yield from worker.call("compare.run", visit=volumes.visit_of(volume.node), own_first=own_first)
         if self._other is not other:
             return
@@ -143,6 +142,7 @@ class FollowUp:
     def _hand_over(self, other: InputVolume | Found) -> Steps[tuple[Any, np.ndarray, bool]]:
         """Returns the other visit's image, its matrix, and whether a model drew it."""
         worker = self._current.jobs.worker
+        yield from worker.call("make_room")
         if not isinstance(other, InputVolume):
             reply = yield from worker.call("compare.take_match", library=other["library"], number=other["id"])
             image = yield from volumes.receive(worker, reply["shape"], reply["dtype"])
@@ -205,8 +205,8 @@ class FollowUp:
             views.centre(volume.in_world(row["centre"]))
 
     def _ready(self) -> Steps[None]:
-        """The worker forgets the comparison when it is cancelled."""
-        if self.reply and self._holder is not self._current.jobs.worker.process:
+        """The worker forgets the comparison when it is cancelled, or opens a match."""
+        if self.reply and "visit" not in self._current.jobs.worker.holds:
             yield from self._again(self.reply["own_first"], show=False)
 
     def _blend(self) -> Steps[None]:
@@ -219,13 +219,7 @@ class FollowUp:
             "compare.blend", organ=self.reply["rows"][self.row]["organ"], weight=self.weight
         )
         if self.reply and (volume := self._current.input):
-            name = f"{nodes.GENERATED} blend"
-            mark = f"{name}\nnot a patient's image"
-            node = nodes.volume(
-                "visit blend", f"{name} of two visits", mark, volume.place(blend["affine"]), blend["window"]
-            )
-            nodes.put_under(volume.parent, "visit blend")
-            slicer.util.updateVolumeFromArray(node, blend["voxels"])
+            volumes.put_blend("visit blend", "blend of two visits", volume, blend)
 
     def _save(self, folder: str) -> Steps[None]:
         yield from self._ready()

@@ -4,13 +4,10 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
-from vtk.util import numpy_support
 
-from OWTSlicerLib import nodes, segments, views
+from OWTSlicerLib import nodes, segments, views, volumes
 from OWTSlicerLib.client import Steps
 from OWTSlicerLib.current import CurrentScan
-from OWTSlicerLib.volumes import InputVolume
 
 type Found = dict[str, Any]  # a match as `search --json` gives it, with its "library"
 
@@ -23,8 +20,6 @@ class OpenMatch:
         self.opened: Found | None = None
         self.generated = False  # the open case's scan has gone, so that its organs are drawn from its tokens
         self.weight = 0.5
-        self._holder: object = None  # the process that can blend the open match
-        self._blend_window = (0.0, 1.0)
 
     def open(self, found: Found) -> None:
         self._current.jobs.add("match", self._open(found))
@@ -45,13 +40,10 @@ class OpenMatch:
         volume = yield from self._current.encoded()
         self._current.jobs.doing = "Opening the match"
         organs = [part["organ"] for part in found["organs"]]
+        worker.holds -= {"match", "visit"}  # it lets go of both
         reply = yield from worker.call("match", library=found["library"], number=found["id"], organs=organs)
-        self._holder = worker.process
-        self._blend_window = reply["blend_window"]
-        image = vtk.vtkImageData()
-        image.SetDimensions(reply["shape"][::-1])
-        image.AllocateScalars(numpy_support.get_vtk_array_type(np.dtype(reply["dtype"])), 1)
-        yield from worker.receive(numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()))
+        worker.holds.add("match")
+        image = yield from volumes.receive(worker, reply["shape"], reply["dtype"])
         blend = yield from worker.call("blend", weight=self.weight)
 
         node = _match_node(found, reply, volume.node.GetDisplayNode())
@@ -61,26 +53,19 @@ class OpenMatch:
         self.opened = found
         self.generated = reply["generated"]
         segments.end_preview()
-        views.show_linked({views.SCAN: volume.node, views.BLEND: self._draw(volume, blend), views.MATCH: node})
+        between = volumes.put_blend("blend", "blend", volume, blend)
+        views.show_linked({views.SCAN: volume.node, views.BLEND: between, views.MATCH: node})
         views.centre(centre)
 
     def _blend(self) -> Steps[None]:
         jobs = self._current.jobs
-        if self.opened and self._holder is not jobs.worker.process:
+        if self.opened and "match" not in jobs.worker.holds:
             yield from self._open(self.opened)
         elif self.opened:
             jobs.doing = "Blending"
             reply = yield from jobs.worker.call("blend", weight=self.weight)
             if self.opened and self._current.input:
-                self._draw(self._current.input, reply)
-
-    def _draw(self, volume: InputVolume, blend: dict[str, Any]) -> Any:
-        name = f"{nodes.GENERATED} blend"
-        mark = f"{name}\nnot a patient's image"
-        node = nodes.volume("blend", name, mark, volume.place(blend["affine"]), self._blend_window)
-        nodes.put_under(volume.parent, "blend")
-        slicer.util.updateVolumeFromArray(node, blend["voxels"])
-        return node
+                volumes.put_blend("blend", "blend", self._current.input, reply)
 
 
 def _match_node(found: Found, reply: dict[str, Any], scan_display: Any) -> Any:

@@ -186,6 +186,15 @@ def add(name: str, image: Any, affine: np.ndarray, modality: str | None, file: s
     return node
 
 
+def put_blend(role: str, name: str, volume: InputVolume, blend: dict[str, Any]) -> Any:
+    """The role's volume, filled with a blend that the worker has drawn in the scan's frame."""
+    mark = f"{nodes.GENERATED} blend\nnot a patient's image"
+    node = nodes.volume(role, f"{nodes.GENERATED} {name}", mark, volume.place(blend["affine"]), blend["window"])
+    nodes.put_under(volume.parent, role)
+    slicer.util.updateVolumeFromArray(node, blend["voxels"])
+    return node
+
+
 def file_of(node: Any) -> Path | None:
     """The file that the volume was read from, or one of them."""
     instances = (node.GetAttribute("DICOM.instanceUIDs") or "").split()

@@ -96,5 +96,9 @@ def test_a_match_whose_scan_has_gone_is_drawn_from_its_tokens(user, volume, abdo
     user.choose(section.other, "Match #1: old.nrrd")
     user.click(section.compare)
     assert "MODEL-GENERATED" in mark("OWTBefore") and "within" in cells(section.table)[0][3]
+
+    user.click_row(user.panel.searching.table, 0)  # the worker lets go of the visit, and must take it again
+    user.click_row(section.table, 0)
+    assert not user.panel.error.text and "MODEL-GENERATED" in mark("OWTBefore") and pixels("OWTBetween").any()
     user.click(section.close)
     assert shown() is volume and "OWTBefore" not in [view.GetLayoutName() for view in visible_views()]
