@@ -1,9 +1,15 @@
 """Work that is interrupted, and scenes that are saved."""
 
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pytest
 import slicer
 
+from Testing.benchmarks.panel import timed
 from Testing.slicer.app_standin import read_scene, scene
 from Testing.slicer.user import User, cells, mark, names, shown, visible_views
 
@@ -49,6 +55,24 @@ def test_an_interruption_leaves_no_process_no_file_and_no_result(user, abdomen, 
     assert process.poll() is not None and user.logic.jobs.worker.process is None
     assert not list(scratch.iterdir()) and not results()
     assert not user.panel.error.text and not user.panel.progress.widget.visible
+
+
+def test_nothing_outlives_a_closed_panel(empty_scene, abdomen):
+    """As on Reload. The collector may run in any thread, and a timer that it finds running crashes the process."""
+    first = User()
+    first.load(abdomen)
+    timed(first, partial(first.tick, "liver"))
+    first.quit()
+    parts = [weakref.ref(first.logic), weakref.ref(first.panel)]
+    second = User()
+    with ThreadPoolExecutor(1) as thread:
+        del first
+        for _ in range(2):  # Qt lets go of some slots only at its next turn
+            thread.submit(gc.collect).result()
+            second.idle()
+    assert [part() for part in parts] == [None, None]
+    second.tick("spleen")
+    assert "liver, spleen" in shown().GetName()
 
 
 def test_a_worker_that_dies_is_reported_and_restarted(user, volume, scratch):
