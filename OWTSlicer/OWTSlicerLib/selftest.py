@@ -39,7 +39,9 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     say("Ticking the liver")
     panel.groups.boxes["liver"].click()
     settle()
-    assert 0 < np.mean(slicer.util.arrayFromVolume(nodes.find("picture")) > 0) < 0.5, "No liver was drawn."
+    # The picture spans only the box round the organs, so its share is taken of the whole scan.
+    drawn = np.count_nonzero(slicer.util.arrayFromVolume(nodes.find("picture")) > 0)
+    assert 0 < drawn / voxels.size < 0.2, "No liver was drawn."
     for view in ("residual", "side by side", "scan"):
         say(f"View: {view}")
         panel.groups.views[view].click()
@@ -51,13 +53,14 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     panel.groups.boxes["spleen"].click()
     panel.segmenting.threshold.value = 45
     settle()
-    assert nodes.find("preview").GetSegmentation().GetNumberOfSegments() >= 2, "The preview is missing."
+    assert {*segments.each(nodes.find("preview"))} - {"liver_lesions"} == {"liver", "spleen"}, "The preview is missing."
     panel.segmenting.reset.click()
     panel.segmenting.segment.click()
     settle()
     liver = slicer.util.arrayFromSegmentBinaryLabelmap(logic.masks.segmentation, "liver", volume)
     millilitres = np.count_nonzero(liver) * np.prod(volume.GetSpacing()) / 1000
     assert 800 < millilitres < 4000, f"The liver's segment holds {millilitres:.0f} mL."
+    assert 0.9 < drawn / np.count_nonzero(liver) < 1.1, "The liver's picture disagrees with its segment."
     assert abs(logic.measurements[0]["volume_ml"] - millilitres) < 1, "The table disagrees with the segment."
     assert panel.results.table.rowCount == 2
     logic.masks.centre_on(logic.measurements[0])
@@ -95,7 +98,8 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
         logic.similar.status = ""
 
     say("Painting a lesion into a copy, and finding it")
-    later = _find_lesion(panel, volume, liver > 0)
+    # Clear of the sample's own candidates, or it would count as a part of one.
+    later = _find_lesion(panel, volume, (liver > 0) & ~_candidates(panel))
 
     say("Comparing the copy with the sample")
     logic.follow_up.start(volume)
@@ -103,6 +107,8 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
     assert logic.follow_up.result and logic.current.volume is later, "There is no comparison."
     compared = next(row for row in logic.follow_up.result["organs"] if row["organ"] == "spleen")
     assert abs(compared["change_percent"]) < 5 and not compared["changed"], "An unchanged spleen seems to differ."
+    statuses = [lesion["status"] for lesion in logic.follow_up.result["lesions"]]
+    assert statuses.count("new") == 1, "The painted lesion is not the one new candidate."
     logic.follow_up.close()
 
     assert np.array_equal(slicer.util.arrayFromVolume(volume), voxels), "The scan was altered."
@@ -110,7 +116,7 @@ def run(panel: Panel, say: Callable[[str], None]) -> None:
 
 
 def _find_lesion(panel: Panel, volume: Any, liver: np.ndarray) -> Any:
-    """Returns the copy."""
+    """Paint one in the middle of ``liver``, in a copy of the volume. Returns the copy."""
     from scipy import ndimage
 
     scan = InputVolume.of(volume).scan()
@@ -128,11 +134,7 @@ def _find_lesion(panel: Panel, volume: Any, liver: np.ndarray) -> Any:
     panel.segmenting.segment.click()
     _settle(panel)
     found = [row for row in panel.logic.measurements if "diameter_mm" in row]
-    node = panel.logic.masks.segmentation
-    drawn = [
-        slicer.util.arrayFromSegmentBinaryLabelmap(node, one, copy) for one in segments.each(node) if one != "liver"
-    ]
-    assert any(inside[lesion].mean() > 0.5 for inside in drawn), "The lesion was not found."
+    assert _candidates(panel)[lesion].mean() > 0.5, "The lesion was not found."
     assert panel.results.lesions.rowCount == len(found), "The lesion is not listed."
     panel.groups.boxes["liver_lesions"].click()
     panel.groups.views["residual"].click()
@@ -143,6 +145,17 @@ def _find_lesion(panel: Panel, volume: Any, liver: np.ndarray) -> Any:
     panel.groups.views["scan"].click()
     _settle(panel)
     return copy
+
+
+def _candidates(panel: Panel) -> np.ndarray:
+    """The voxels of the input volume that lie in a lesion's segment."""
+    node = panel.logic.masks.segmentation
+    volume = panel.logic.current.volume
+    inside = np.zeros(slicer.util.arrayFromVolume(volume).shape, bool)
+    for identifier, segment in segments.each(node).items():
+        if segments.made_for(identifier, segment) == "liver_lesions":
+            inside |= slicer.util.arrayFromSegmentBinaryLabelmap(node, identifier, volume) > 0
+    return inside
 
 
 def _settle(panel: Panel) -> None:

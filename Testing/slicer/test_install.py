@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import grimp
 import pytest
+from packaging.requirements import Requirement
 
 from Testing.slicer.app_standin import MODULE_FOLDER
 from Testing.slicer.user import User
@@ -111,6 +112,19 @@ def test_the_panel_installs_all_that_the_worker_may_import():
     needed = {name for name in modules if not name.startswith("OWTEngine")} - sys.stdlib_module_names
     assert "onnxruntime" in needed
     assert needed <= {*packages.NEEDED, *packages.SLICERS_OWN, "PIL"}
+
+
+def test_the_install_stays_small_and_has_no_torch():
+    """With all that pip would bring along, as unpacked for this system."""
+    sizes = dict.fromkeys(map(str.lower, packages.SLICERS_OWN), 0)
+    waiting = list(map(Requirement, packages.NEEDED.values()))
+    while waiting:
+        wanted = waiting.pop()
+        if wanted.name.lower() not in sizes and (not wanted.marker or wanted.marker.evaluate({"extra": ""})):
+            sizes[wanted.name.lower()] = sum(file.size or 0 for file in metadata.files(wanted.name))
+            waiting += map(Requirement, metadata.requires(wanted.name) or ())
+    assert "torch" not in sizes
+    assert 0 < sum(sizes.values()) < 150e6, sizes
 
 
 def test_one_click_installs_what_is_missing_and_holds_slicers_packages(empty_scene, abdomen, monkeypatch):
