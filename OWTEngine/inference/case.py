@@ -92,10 +92,13 @@ class Case:
         layers = self.layers([organ])
         return layers[0] if layers else None
 
-    def healed(self, organ: Organ) -> Layer | None:
-        """An organ as if it had no lesions."""
-        layers = self.layers([organ], self.model.description.lesions)
-        return layers[0] if layers else None
+    def tissue(self, organ: Organ) -> np.ndarray:
+        """The brightness in the frame of an organ that was found, from 0 to 1 and without its lesions.
+
+        A paper model's group fades towards its rim when drawn alone, by up to 100 HU, so it is drawn among all.
+        """
+        layers = self.layers([organ] if self.model.codec.independent else self.groups, self.model.description.lesions)
+        return layers[0].texture
 
     def picture(
         self, groups: Sequence[Organ], grid: Grid | None = None, without: Collection[Organ] = (), sharp: bool = True
@@ -200,7 +203,7 @@ class Case:
         grid = result.mask.grid
         if self.scan:
             return Field(*place(self.scan.voxels, self.scan.grid, grid)).on(grid.whole)
-        return self.picture(self.groups if self.model.codec.independent else [result.organ], grid).voxels
+        return self.picture(self.groups, grid).voxels
 
     def keeps(self, values: np.ndarray) -> bool:
         """Whether some of ``values``' numbers have a true mean: a reconstruction has none beyond its window."""
@@ -208,8 +211,7 @@ class Case:
         if self.scan or not self.model.framing.window:
             return True
         low, high = self.tokens.window
-        unit = (values - np.float32(low)) / (high - low)
-        return bool(np.mean(np.minimum(unit, 1 - unit) < _WINDOW_END) <= _MOST_CLIPPED)
+        return not is_clipped((values - np.float32(low)) / (high - low))
 
     def result(self, organ: Organ, grid: Grid | None = None) -> OrganResult | None:
         """Of one organ's direct mask, on the scan's grid unless another is given; None if it was not found."""
@@ -286,6 +288,11 @@ class Case:
 
     def _as_scan(self, voxels: np.ndarray, grid: Grid) -> Scan:
         return Scan(voxels, grid.affine, self.model.description.modality, self.tokens.sources)
+
+
+def is_clipped(unit: np.ndarray) -> bool:
+    """Whether so many decoded values, from 0 to 1, lie at an end of the window that their mean is no true one."""
+    return bool(np.mean(np.minimum(unit, 1 - unit) < _WINDOW_END) > _MOST_CLIPPED)
 
 
 def open_case(

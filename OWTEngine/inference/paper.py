@@ -25,6 +25,8 @@ class PaperCodec:
         self._description = description
         self._graphs = Graphs(description)
         self._alone: WeakKeyDictionary[TokenGroup, Layer] = WeakKeyDictionary()
+        # The last choice of several groups that began with each, since every organ is measured in the whole picture.
+        self._together: WeakKeyDictionary[TokenGroup, tuple[list[TokenGroup], Layer]] = WeakKeyDictionary()
 
     def warm_up(self, lesions: bool = True) -> None:
         for name in ("encoder", "decoder"):
@@ -56,7 +58,10 @@ class PaperCodec:
     def decode(self, groups: Mapping[str, TokenGroup]) -> list[Layer]:
         first, *others = groups.values()
         if others:
-            return [self._draw(first, *others)]
+            last = self._together.get(first)
+            if last is None or last[0] != others:
+                last = self._together[first] = others, self._draw(first, *others)
+            return [last[1]]
         if first not in self._alone:
             self._alone[first] = self._draw(first)
         return [self._alone[first]]

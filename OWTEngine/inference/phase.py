@@ -52,7 +52,7 @@ def phase_of(case: "Case", measured: Mapping[str, float | None] | None = None) -
     low, high = case.tokens.window
     for organ in case.groups:
         if organ.name in PHASE_ORGANS and organ.name not in means and (layer := case.outline(organ)):
-            values = layer.texture[layer.occupancy > description.thresholds["direct"]]
+            values = case.tissue(organ)[layer.occupancy > description.thresholds["direct"]]
             if values.size:
                 means[organ.name] = low + (high - low) * float(values.mean())
     return contrast_phase(means)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from OWTEngine.inference.case import Case
+from OWTEngine.inference.case import Case, is_clipped
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.lesions import Lesion, case_lesions, largest_first
 from OWTEngine.inference.phase import PHASES, phase_of
@@ -15,8 +15,6 @@ from OWTEngine.organs import Organ
 from OWTEngine.search.signature import TIP, signature_of
 
 _MR_WINDOW = (0, 400)  # MR has no units, so its window is given the width of the CT models'
-_WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
-_MOST_CLIPPED = 0.02  # of an organ's voxels
 _BLOCK_MM = 8.0  # texture finer than this is grain, and coarser is mottle
 _LEAST_BLOCKS = 8
 
@@ -140,14 +138,14 @@ def _tissue(case: Case, name: str) -> _Tissue | None:
 def _decoded(case: Case, organ: Organ) -> _Tissue | None:
     description = case.model.description
     outline = case.outline(organ)
-    healed = case.healed(organ)
-    if not (outline and healed and (inside := outline.occupancy > description.thresholds["direct"]).any()):
+    if not (outline and (inside := outline.occupancy > description.thresholds["direct"]).any()):
         return None
-    unit = healed.texture[inside]
-    clipped = np.mean(np.minimum(unit, 1 - unit) < _WINDOW_END) > _MOST_CLIPPED or not description.framing["window"]
+    texture = case.tissue(organ)
+    unit = texture[inside]
+    clipped = is_clipped(unit) or not description.framing["window"]
     low, high = brightness_range(description)
-    values = np.float32(low) + np.float32(high - low) * healed.texture
-    return _Tissue(float(low + (high - low) * unit.mean()), bool(clipped), values, inside)
+    values = np.float32(low) + np.float32(high - low) * texture
+    return _Tissue(float(low + (high - low) * unit.mean()), clipped, values, inside)
 
 
 def _texture(tissue: _Tissue, spacing: np.ndarray) -> tuple[float, float]:

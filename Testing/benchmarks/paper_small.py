@@ -17,6 +17,7 @@ ROWS = {
     "dice": "Dice of the group's thresholded reconstruction",
     "kept": "The organ's brightness with all groups, % of the scan's",
     "dropped": "The same, with its group dropped",
+    "found": "The same, in the part of it that the model found",
     "others": "The other organs' brightness then, % of what it was",
     "change": "Their mean change then, HU",
 }
@@ -35,10 +36,12 @@ def measure(model, labelled):
     for organ, truth in truths.items():
         rest = case.picture([group for group in description.groups if group != organ]).voxels - np.float32(low)
         others = np.any([mask for other, mask in truths.items() if other != organ], 0)
+        found = truth & (masks == organ.label)
         yield [
             100 * dice(masks == organ.label, truth),
             100 * whole[truth].sum() / scan[truth].sum(),
             100 * rest[truth].sum() / scan[truth].sum(),
+            100 * rest[found].sum() / scan[found].sum(),
             100 * rest[others].sum() / whole[others].sum(),
             np.abs(rest - whole)[others].mean(),
         ]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from OWTEngine import Blend, InputError, Library, index, load_model
+from OWTEngine import Blend, InputError, Library, index, load_model, segment
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import describe
 from OWTEngine.inference.layers import Layer
@@ -15,6 +15,7 @@ from OWTEngine.search.indexing import _describe, _put_case
 from OWTEngine.search.map import make_maps
 from OWTEngine.search.signature import signature_of
 from OWTEngine.search.store import Store
+from OWTEngine.search.traits import traits_of
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 from Testing.search.archive import other_model
 
@@ -44,6 +45,18 @@ def test_a_speck_at_the_edge_does_not_make_an_organ_cut_off():
     signature = signature_of(case, case.model.description.organs[0])
     assert signature.cut_off == ()
     assert signature.volume_ml == pytest.approx(BALL.sum() * GRID.voxel_ml, abs=0.1)
+
+
+def test_attenuation_is_that_among_all_groups_since_a_group_alone_fades():
+    alone = drawing(0.3 * BALL)
+    together = Layer(GRID.whole, *[np.full(GRID.shape, 0.6, np.float32)] * 2)
+    decode = alone.model.codec.decode
+    alone.model.codec.decode = lambda groups: [together] if len(groups) > 1 else decode(groups)
+    alone.model.framing = load_model("ct").framing
+    groups = {"background": TokenGroup(GRID.whole, np.zeros(1), 1), **alone.tokens.groups}
+    case = Case(alone.model, replace(alone.tokens, groups=groups, window=(-125, 275)))
+    assert traits_of(case, case.groups[1]).mean == pytest.approx(115)
+    assert segment(case, "liver").measurements[0].mean_intensity == pytest.approx(115)
 
 
 def test_a_blend_is_of_the_organs_and_not_of_their_haze():
