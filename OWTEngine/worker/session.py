@@ -15,7 +15,7 @@ from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.measure import with_details
 from OWTEngine.inference.runtime import Graphs, import_runtime
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Grid, Scan
+from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.worker.canvas import Canvas
 from OWTEngine.worker.corrections import Corrections
 from OWTEngine.worker.mailbox import Mailbox, Reply
@@ -158,9 +158,16 @@ class Session:
             vars(self).pop(name, None)
 
     def _corners(self) -> dict[str, np.ndarray]:
-        """Of each group that the scan has."""
-        tokens = self._case.tokens
-        return {name: tokens.grid.crop(group.box).corners() for name, group in tokens.groups.items()}
+        """Of each group that the scan has. A paper model's groups all span the image, so their outlines say where."""
+        case = self._case
+        corners = {}
+        for group in case.groups:
+            grid = case.tokens.grid.crop(case.tokens.groups[group.name].box)
+            if group.label and not case.model.codec.independent and (layer := case.outline(group)):
+                inside = layer.occupancy > case.model.description.thresholds["direct"]
+                grid = grid.crop(bounding_box(inside) or grid.whole)
+            corners[group.name] = grid.corners()
+        return corners
 
 
 @lru_cache(maxsize=1)

@@ -11,6 +11,8 @@ from OWTSlicerLib.client import Steps
 from OWTSlicerLib.jobs import Jobs
 from OWTSlicerLib.volumes import InputVolume, is_scan
 
+_NO_OUTLINES = "This model takes no outline: your edits change the table, but no picture, match or comparison."
+
 
 class CurrentScan:
     def __init__(self, jobs: Jobs) -> None:
@@ -60,7 +62,12 @@ class CurrentScan:
             return []
         unmeasured = ", ".join(organ.title for organ in self.model.organs if organ.name in self.model.unmeasured)
         notes = [self.model.notice, unmeasured and f"This model's accuracy has not been measured for: {unmeasured}."]
-        return list(filter(None, notes))
+        return list(filter(None, [*notes, "" if self.takes_outlines else _NO_OUTLINES]))
+
+    @property
+    def takes_outlines(self) -> bool:
+        """Whether the tokens can follow the user's corrections. Those of the paper's models cannot."""
+        return self.model is not None and self.model.codec != "paper"
 
     def require_model(self) -> Description:
         if self.model is None:
@@ -118,6 +125,8 @@ class CurrentScan:
             self.corners = reply["corners"]
             self._encoding_notes = list(reply["notes"])
             self._corrected = ""
+        if not self.takes_outlines:
+            return volume
         corrections = (yield from drawing.read(segments.find(volume.node), model)).corrections()
         if corrections.digest != self._corrected:
             self.corners = yield from worker.call("correct", drawing=corrections)

@@ -47,7 +47,7 @@ class Edits:
             current.jobs.doing = "Measuring your edit"
             rows = yield from current.jobs.worker.call("measure", drawing=corrections)
         table.set_edits(node, [volume.place_row(row) for row in rows], digest)
-        for follower in self.followers:
+        for follower in self.followers if current.takes_outlines else ():
             follower()
 
 

@@ -165,7 +165,8 @@ class Similar:
         jobs.doing = "Adding to the library"
         file = file_of(volume.node)
         number = yield from jobs.worker.call("keep", library=library, path=file, patient=_patient_of(volume.node))
-        self.status = f"This scan is case #{number} of the library, with your corrections."
+        corrections = "with" if self._current.takes_outlines else "without"
+        self.status = f"This scan is case #{number} of the library, {corrections} your corrections."
 
     def _rebuild(self, library: str) -> Steps[None]:
         self.indexing.doing = "Rebuilding"

@@ -1,3 +1,4 @@
+import os
 import tempfile
 
 import pytest
@@ -44,6 +45,13 @@ def empty_scene(scratch):
 def user(empty_scene):
     """At a panel that has just been opened."""
     return User()
+
+
+@pytest.fixture
+def in_worker(tmp_path, monkeypatch):
+    """Has each worker import the given code as that module."""
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
+    return lambda module, code: (tmp_path / f"{module}.py").write_text(code)
 
 
 @pytest.fixture

@@ -33,13 +33,6 @@ def lock_once(patch):
 """
 
 
-@pytest.fixture
-def in_worker(tmp_path, monkeypatch):
-    """Has each worker import the given code as that module."""
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
-    return lambda module, code: (tmp_path / f"{module}.py").write_text(code)
-
-
 def assert_drawn(abdomen, names):
     expected = OWTEngine.reconstruct(abdomen, names)
     assert_alike(picture_on(expected), expected.voxels)
