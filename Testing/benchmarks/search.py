@@ -24,6 +24,7 @@ from Testing.benchmarks.search_scans import between, centred, fatty, filled, hei
 
 CT_FOLDERS = ("ct", "ct_other", "unlabelled", "no_organs", "lesions")
 ORGANS = {"liver": 1, "right_kidney": 2, "left_kidney": 3, "spleen": 4, "pancreas": 5}
+ALTERED = {"kidneys": [2, 3], **ORGANS}  # a paper model has one group for both
 WITH_TUMOURS = ("lits", "hcc", "crlm")
 SEED = 2025
 PARTS = ("diseases", "tumours", "fragments", "original", "visit", "overlap", "mr", "speed", "kill")
@@ -88,8 +89,8 @@ def original(bench, labelled):
         case = bench.case(name)
         labels = read_scan(path)
         moved, motion = rescanned(case.scan, rng)
-        for organ, label in ORGANS.items():
-            bottom, top = heights_of(labels.voxels == label, labels.grid, motion)
+        for organ in (one.name for one in case.model.description.organs if one.name in ALTERED):
+            bottom, top = heights_of(np.isin(labels.voxels, ALTERED[organ]), labels.grid, motion)
             part = between(moved, bottom - rng.uniform(3, 25), top + rng.uniform(3, 25))
             query = bench.encoded(f"{name}_{organ}", part)
             hit = bench.nearest(query, organ, "shape") == name
@@ -98,7 +99,7 @@ def original(bench, labelled):
                 tqdm.write(f"Missed: {name}, {organ}{'' if found else ' (not found by the model)'}", sys.stderr)
             hits[f"Altered scan finds its original first: {organ.replace('_', ' ')}"].append(hit)
             if path.parent.name == "test":
-                hits["The same, all five organs, `ct/test` alone"].append(hit)
+                hits["The same, all these organs, `ct/test` alone"].append(hit)
         bottom, top = heights_of(labels.voxels == ORGANS["liver"], labels.grid, motion)
         middle = (bottom + top) / 2
         ends = [(middle, top + 20), (bottom - 20, middle), (middle - 35, middle + 35)][number % 3]

@@ -44,7 +44,7 @@ def summary(model="ct"):
                 assert process.stderr.readline().startswith("Indexing: 2/")
                 time.sleep(rng.uniform(0, time.perf_counter() - start))  # anywhere within the next case
                 process.kill()
-                finished = 2 + len(process.stderr.readlines())
+                finished = 2 + sum(line.startswith("Indexing") for line in process.stderr)
             now = whole_cases(library)
             faults += not (held <= now and len(now - held) >= finished)
             held = now
