@@ -171,11 +171,12 @@ class FramedCodec:
         return {group.name: entries[group] for group in self._description.groups if group in entries}
 
     def _collector(self, grid: Grid, image: np.ndarray) -> Collector:
-        self._images[grid] = image
+        if not self._graphs.frugal:
+            self._images[grid] = image
         return Collector(self._description, self._graphs, self._layer, image, whole_cells(grid))
 
     def _image(self, tokens: Tokens, scan: Scan) -> np.ndarray:
-        """The scan as the model sees it. It is at hand unless the tokens came from a file."""
+        """The scan as the model sees it. It is at hand unless the tokens came from a file, or memory is short."""
         if tokens.grid in self._images:
             return self._images[tokens.grid]
         return np.clip(resample(scan, tokens.grid.crop(whole_cells(tokens.grid)), SHARP, tokens.window), 0, 1)

@@ -1,6 +1,7 @@
 """The panel's scan against another visit. "Own" is the panel's scan, and positions are in its frame."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -26,9 +27,13 @@ class Comparing:
     _own: Timepoint
     _comparison: Comparison
 
-    def __init__(self, mailbox: Mailbox, own_case: Callable[[], Case]) -> None:
+    def __init__(
+        self, mailbox: Mailbox, own_case: Callable[[], Case], room: Callable[[], AbstractContextManager]
+    ) -> None:
+        """Within ``room``, there is memory to encode a second scan, and ``own_case`` must not be used."""
         self._mailbox = mailbox
         self._own_case = own_case
+        self._room = room
         self._blends: dict[str, OWTEngine.Blend] = {}
 
     def take_volume(self, shape: list[int], dtype: str, affine: np.ndarray, modality: str | None, visit: Visit) -> None:
@@ -82,7 +87,8 @@ class Comparing:
         model = self._own_case().model
         modality = model.description.modality
         chosen = model if guess_modality(scan, modality) == modality else None
-        self._other = Timepoint(open_case(scan, chosen, background=False))
+        with self._room():
+            self._other = Timepoint(open_case(scan, chosen, background=False))
 
     def _to_own(self, organ: str) -> np.ndarray:
         matrix = self._comparison.alignment(organ).rigid

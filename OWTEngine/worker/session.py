@@ -1,6 +1,8 @@
 """What the panel can ask of the one scan that the worker holds. Positions are RAS, in the frame that it was sent in."""
 
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -54,7 +56,7 @@ class Session:
     def compare(self) -> "Comparing":
         from OWTEngine.worker.comparing import Comparing
 
-        return Comparing(self._mailbox, lambda: self._case)
+        return Comparing(self._mailbox, lambda: self._case, self._scan_set_aside)
 
     def hold(
         self, shape: list[int], dtype: str, affine: np.ndarray, modality: str | None, own_affine: np.ndarray
@@ -67,8 +69,8 @@ class Session:
         Graphs.frugal = self._scan.voxels.nbytes > _LONG_BYTES
 
     def make_room(self) -> None:
-        """For a second scan. There are never three, and beside a long one the pictures must go too."""
-        self._drop("compare")
+        """For a second scan. There are never three, and beside a long one the pictures go too."""
+        self._drop("compare", "_blend")
         if Graphs.frugal:
             self.chores = iter(())
             self._canvas = Canvas(self._mailbox)
@@ -151,6 +153,29 @@ class Session:
     def blend(self, weight: float) -> Reply:
         """Of the scan and the last match."""
         return blend_reply(self._blend, weight, self._blend_window)
+
+    @contextmanager
+    def _scan_set_aside(self) -> Iterator[None]:
+        """A long scan waits in a file without a name while a second is encoded, which takes 0.7 GB more."""
+        if not Graphs.frugal:
+            yield
+            return
+        shape = self._scan.voxels.shape
+        dtype = self._scan.voxels.dtype
+        with tempfile.TemporaryFile() as file:
+            self._scan.voxels.tofile(file)
+            self._set_voxels(np.zeros((1, 1, 1), dtype))
+            try:
+                yield
+            finally:
+                file.seek(0)
+                self._set_voxels(np.fromfile(file, dtype).reshape(shape))
+
+    def _set_voxels(self, voxels: np.ndarray) -> None:
+        uncorrected = self._case is self._found
+        self._scan = replace(self._scan, voxels=voxels)
+        self._found = replace(self._found, scan=self._scan)
+        self._case = self._found if uncorrected else replace(self._case, scan=self._scan)
 
     def _drop(self, *attributes: str) -> None:
         """Free what they hold before their next values are made: a long scan takes most of a gigabyte."""

@@ -142,6 +142,7 @@ class FollowUp:
     def _hand_over(self, other: InputVolume | Found) -> Steps[tuple[Any, np.ndarray, bool]]:
         """Returns the other visit's image, its matrix, and whether a model drew it."""
         worker = self._current.jobs.worker
+        worker.holds.discard("match")
         yield from worker.call("make_room")
         if not isinstance(other, InputVolume):
             reply = yield from worker.call("compare.take_match", library=other["library"], number=other["id"])

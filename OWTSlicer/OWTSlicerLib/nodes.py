@@ -42,6 +42,8 @@ def remove(*roles: str) -> None:
 def discard(*nodes: Any) -> None:
     """Any nodes, each with its display and storage."""
     for node in nodes:
+        if node.IsA("vtkMRMLVolumeNode"):
+            node.SetAndObserveImageData(None)  # or a view that has left the layout keeps the voxels
         for part in filter(None, [node, node.GetDisplayNode(), node.GetStorageNode()]):
             if part.GetScene():
                 slicer.mrmlScene.RemoveNode(part)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import slicer
+from vtk import vtkWeakReference
 
 import OWTEngine
 from OWTEngine.scans.scan import Grid
@@ -13,6 +14,13 @@ VIEWS = ("OWTBefore", "OWTBetween", "OWTAfter")
 ELSEWHERE = np.array(
     [[0.985, -0.174, 0, 40], [0.174, 0.985, 0, -60], [0, 0, 1, 500], [0, 0, 0, 1]]
 )  # turned 10 degrees
+# Every scan counts as a long one, for which the worker sets things aside.
+LONG = """
+import os, sys
+sys.path.append(os.getcwd())
+import OWTEngine.worker.session
+OWTEngine.worker.session._LONG_BYTES = 0
+"""
 
 
 def outlines_in(view):
@@ -21,7 +29,8 @@ def outlines_in(view):
     return [one.GetDisplayableNode() for one in displays if one.GetVisibility(identifier)]
 
 
-def test_two_visits_side_by_side(user, abdomen, tmp_path):
+def test_two_visits_side_by_side(user, abdomen, tmp_path, in_worker):
+    in_worker("sitecustomize", LONG)
     scan = OWTEngine.read_scan(abdomen)
     smaller = ELSEWHERE @ np.diag([0.94, 0.94, 0.94, 1]) @ scan.affine
     earlier = user.add(scan.voxels, smaller, "March")
@@ -98,7 +107,10 @@ def test_a_match_whose_scan_has_gone_is_drawn_from_its_tokens(user, volume, abdo
     assert "MODEL-GENERATED" in mark("OWTBefore") and "within" in cells(section.table)[0][3]
 
     user.click_row(user.panel.searching.table, 0)  # the worker lets go of the visit, and must take it again
+    voxels = vtkWeakReference()
+    voxels.Set(shown("OWTMatch").GetImageData())
     user.click_row(section.table, 0)
     assert not user.panel.error.text and "MODEL-GENERATED" in mark("OWTBefore") and pixels("OWTBetween").any()
+    assert voxels.Get() is None  # the closed match's
     user.click(section.close)
     assert shown() is volume and "OWTBefore" not in [view.GetLayoutName() for view in visible_views()]

@@ -9,8 +9,8 @@ from Testing.slicer.user import cells, pixels, position
 
 # The liver's tokens are the image within a block of the lowest slices, and the background's are the rest.
 GRAPHS = """
-import sys
-sys.path.append({root!r})
+import os, sys
+sys.path.append(os.getcwd())
 import numpy as np
 from OWTEngine.inference.paper import PaperCodec
 from OWTEngine.inference.layers import Layer
@@ -20,7 +20,7 @@ def encode(self, image):
     liver = np.zeros_like(image)
     liver[2:10, 60:100, 40:80] = 0.5
     box = tuple(slice(0, size) for size in image.shape)
-    return {{"background": TokenGroup.quantize(box, image * (liver == 0)), "liver": TokenGroup.quantize(box, liver)}}
+    return {"background": TokenGroup.quantize(box, image * (liver == 0)), "liver": TokenGroup.quantize(box, liver)}
 
 def draw(self, *groups):
     picture = sum(group.values for group in groups)
@@ -32,7 +32,7 @@ PaperCodec.encode, PaperCodec._draw = encode, draw
 
 def test_a_tick_goes_to_the_organ_and_an_edit_stops_nothing(user, volume, tmp_path, in_worker):
     bundled = describe("ct").folder
-    in_worker("sitecustomize", GRAPHS.format(root=str(bundled.parents[2])))
+    in_worker("sitecustomize", GRAPHS)
     entries = json.loads((bundled / "model.json").read_text())
     entries |= {"codec": "paper", "organs": ["liver"], "unmeasured": [], "nested": {}}
     entries["thresholds"] = {"draw": 0.02, "direct": 0.15, "indirect": 0.15}
