@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from OWTEngine.inference.demo import sample_scan
 from OWTEngine.scans.write import write_picture
 from Testing.slicer import app_standin
 from Testing.slicer.painted import with_lesions
-from Testing.slicer.user import User, as_scan, slice_logic, visible_views
+from Testing.slicer.user import User, as_scan, cells, slice_logic, visible_views
 
 WIDTH = 700  # of all the views
 _BODY_MM = (400, 350)
@@ -82,7 +83,7 @@ def shoot(user, path, columns=1, views=None):
     """The panel, with the layout's views to its right. Each shows the scan's middle, at its own slice."""
     parent = user.widget.parent
     user.idle()
-    parent.resize(430, parent.sizeHint.height())
+    parent.resize(430, parent.heightForWidth(430))
     user.idle()
     parent.grab().save(str(path))
     with Image.open(path) as grabbed:
@@ -167,6 +168,27 @@ def similar(user, path, scans, scratch):
     shoot(user, path)
 
 
+def follow_up(user, path, scans, scratch):
+    """Two simulated visits. At the earlier, the patient lay otherwise, and had one small lesion."""
+    chest = OWTEngine.read_scan(sample_scan())
+    liver = OWTEngine.segment(chest, "liver").mask.voxels > 0
+    chest.voxels[liver] = np.median(chest.voxels[liver])  # its own dark areas would be listed too
+    turn = np.array([[0.995, -0.1, 0, 30], [0.1, 0.995, 0, -20], [0, 0, 1, 80], [0, 0, 0, 1]])
+    earlier = with_lesions(chest, radii_mm=[11], seed=1)[0]
+    for name, scan in {"March": replace(earlier, affine=turn @ earlier.affine), "June": with_lesions(chest)[0]}.items():
+        write_picture(scan, scratch / f"{name}.nrrd")
+        load(user, scratch / f"{name}.nrrd")
+    user.view("scan")
+    user.tick("liver")
+    section = user.panel.following
+    section.widget.collapsed = False
+    user.choose(section.other, "March")
+    user.click(section.compare)
+    grown = next(number for number, row in enumerate(cells(section.table)) if row[-1].startswith(("grown", "new")))
+    user.click_row(section.table, grown)
+    shoot(user, path)
+
+
 def review(user, path, scans, scratch):
     OWTEngine.segment_many(scans, scratch / "batch", "liver,kidneys,spleen")
     section = user.panel.reviewing
@@ -177,7 +199,7 @@ def review(user, path, scans, scratch):
     user.click(section.close)
 
 
-PICTURES = {draw.__name__: draw for draw in (groups, segments, lesions, similar, review)}
+PICTURES = {draw.__name__.replace("_", "-"): draw for draw in (groups, segments, lesions, similar, follow_up, review)}
 
 
 def main():
@@ -191,7 +213,8 @@ def main():
         scans = arguments.scans or stand_ins(Path(scratch))
         user = User()
         for name in arguments.only:
-            user.panel.searching.widget.collapsed = user.panel.reviewing.widget.collapsed = True
+            for section in (user.panel.searching, user.panel.following, user.panel.reviewing):
+                section.widget.collapsed = True
             load(user, scans[0])
             PICTURES[name](user, arguments.output / f"slicer-{name}.png", scans, Path(scratch))
             assert not user.panel.error.text, user.panel.error.text
