@@ -6,6 +6,7 @@ No scan of a test folder is used, nor any pair of two visits.
 
 import argparse
 import json
+import re
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, combinations
@@ -121,7 +122,7 @@ def lesion_diameters(data):
             scan = painted(scan, liver, spots(liver, [(mm, mm) for mm in (45, 30, 24, 20, 17, 14, 12, 10)], number), 0)
         how = Rescan(500 + number, (2.5, 3, 5)[number % 3], injection=np.random.default_rng(number).uniform(0.8, 1.2))
         for row in Comparison(timepoint(scan), timepoint(rescanned(scan, how))).lesions:
-            if row.before_diameters_mm and row.after_diameters_mm and "outside" not in row.remark:
+            if row.before_diameters_mm and row.after_diameters_mm and not re.search("outside|more of it", row.remark):
                 lesions.append((row.group, ball_mm(row.before_ml), ball_mm(row.after_ml)))
     return lesions
 

@@ -37,15 +37,8 @@ class Comparison:
     @cached_property
     def organs(self) -> list[OrganChange]:
         """Every organ that either scan shows."""
-        before = self.before
-        after = self.after
-        return [
-            organ_change(self.pairs[name], before, after, self.conditions, self.limits)
-            if name in self.pairs
-            else unpaired_change(name, before, after)
-            for name in before.rows | after.rows
-            if name in before.organs or name in after.organs
-        ]
+        shown = self.before.organs | self.after.organs
+        return [self._organ(name) for name in self.before.rows | self.after.rows if name in shown]
 
     @cached_property
     def lesions(self) -> list[LesionChange]:
@@ -102,6 +95,15 @@ class Comparison:
     @property
     def _bundled_name(self) -> str:
         return "ct" if self.conditions.modality == "CT" else "mr"
+
+    def _organ(self, name: str) -> OrganChange:
+        timepoints = self.before, self.after
+        if name not in self.pairs:
+            return unpaired_change(name, *timepoints)
+        if any(name in one.model.unmeasured and not one.rows[name].edited for one in timepoints):
+            before_ml, after_ml = (one.rows[name].volume_ml for one in timepoints)
+            return OrganChange(name, before_ml, after_ml, remark="the model's accuracy for it is unknown")
+        return organ_change(self.pairs[name], *timepoints, self.conditions, self.limits)
 
     def _lesions_of(self, group: Organ) -> Iterator[LesionChange]:
         timepoints = {"earlier": self.before, "later": self.after}

@@ -21,6 +21,7 @@ _RING_MM = 5.0  # beyond a lesion, where its surroundings are sampled
 _SHIFTS = np.array(list(product((-5.0, 0.0, 5.0), repeat=3)))  # millimetres by which a second look moves about
 _WELL_INSIDE = 0.9  # of an organ's field
 _VISIBLE = 0.5  # of a lesion's contrast
+_CORE = 0.25  # of a lesion's volume: what has shrunk to less leaves most of its place looking healthy
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ def lesion_changes(before: Side, after: Side, matrix: np.ndarray, limits: Limits
         second = [after.lesions[number] for number in later]
         row = described(before.organ.result.organ.name, first, second, matrix)
         if first and second:
-            rows.append(_paired(row, first, second, matrix, limits))
+            doubt = _why_not_smaller(first, second, before, after, matrix, "later")
+            doubt = doubt or _why_not_smaller(second, first, after, before, np.linalg.inv(matrix), "earlier")
+            rows.append(replace(row, remark=doubt) if doubt else _paired(row, first, second, matrix, limits))
         elif first:
             doubt = _why_not_absent(first[0], before, after, matrix, "later")
             rows.append(replace(row, remark=doubt) if doubt else replace(row, status=GONE, after_ml=0.0))
@@ -143,6 +146,24 @@ def _why_not_absent(lesion: Shape, own: Side, other: Side, to_other: np.ndarray,
     """The other scan has no candidate at this one's place. That means little if it is out of view, or was missed."""
     if other.organ.known(moved(lesion.points, to_other)).mean() < _IN_VIEW:
         return f"outside the {which} scan"
+    if _shows_too(lesion, own, other, to_other):
+        return f"the {which} scan shows something like it there, which the model did not outline"
+    return None
+
+
+def _why_not_smaller(
+    larger: Sequence[Shape], smaller: Sequence[Shape], own: Side, other: Side, to_other: np.ndarray, which: str
+) -> str | None:
+    """Of a faint lesion, the model outlines now all and now only the core."""
+    lesion, *more = larger
+    shrunken = not more and sum(one.volume_ml for one in smaller) < _CORE * lesion.volume_ml
+    if shrunken and all(one.whole for one in smaller) and _shows_too(lesion, own, other, to_other):
+        return f"the {which} scan shows more of it than the model outlined"
+    return None
+
+
+def _shows_too(lesion: Shape, own: Side, other: Side, to_other: np.ndarray) -> bool:
+    """Whether most of a lesion's place stands out in the other scan as well."""
     core = lesion.points[:: len(lesion.points) // _PROBES + 1]
     outward = core - lesion.centre
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
@@ -150,9 +171,7 @@ def _why_not_absent(lesion: Shape, own: Side, other: Side, to_other: np.ndarray,
     ring = ring[lesion.filled(ring) < 0.5]
     here = _contrast(own, core, ring)
     there = (_contrast(other, moved(core, to_other) + shift, moved(ring, to_other) + shift) for shift in _SHIFTS)
-    if any(np.sign(here) * contrast >= _VISIBLE * abs(here) for contrast in there):
-        return f"the {which} scan shows something like it there, which the model did not outline"
-    return None
+    return any(np.sign(here) * contrast >= _VISIBLE * abs(here) for contrast in there)
 
 
 def _contrast(side: Side, core: np.ndarray, ring: np.ndarray) -> float:

@@ -110,6 +110,13 @@ def test_an_organ_in_one_scan_alone_gets_no_verdict(case, timepoint):
         OWTEngine.compare(case, Case(case.model, replace(case.tokens, groups={}), case.scan))
 
 
+def test_no_change_is_given_for_an_organ_whose_accuracy_is_unknown(case, timepoint):
+    unsure = Timepoint(case)
+    unsure.model = replace(unsure.model, unmeasured=["spleen"])
+    spleen = by_organ(Comparison(timepoint, unsure))["spleen"]
+    assert spleen.before_ml == spleen.after_ml > 50 and spleen.change_percent is spleen.changed is None
+
+
 def test_limits_are_those_of_the_bundled_models_alone():
     for name in bundled_names():
         model = describe(name)
