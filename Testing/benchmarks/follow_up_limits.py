@@ -6,7 +6,6 @@ No scan of a test folder is used, nor any pair of two visits.
 
 import argparse
 import json
-import re
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, combinations
@@ -33,6 +32,7 @@ LEAST_PAIRS = 3  # from which an organ's own root mean square is taken
 USUAL = 0.8  # the share of pairs whose masks are sure enough for the plain limit
 CUT = 0.01  # slip per millimetre from which a pair tells of the cut rather than of the organ
 LESION_SCALE_MM = 25  # a lesion's limit is twice as wide at this diameter as for a point
+CORE = 0.25  # a mask under this share of the other is a miss, which no limit can cover: the second look catches it
 STRANGERS_MISSED = 0.03
 SAME_DAY_CT = [
     ("follow_up/kits00000_plain", "follow_up/kits00000_late"),
@@ -122,8 +122,10 @@ def lesion_diameters(data):
             scan = painted(scan, liver, spots(liver, [(mm, mm) for mm in (45, 30, 24, 20, 17, 14, 12, 10)], number), 0)
         how = Rescan(500 + number, (2.5, 3, 5)[number % 3], injection=np.random.default_rng(number).uniform(0.8, 1.2))
         for row in Comparison(timepoint(scan), timepoint(rescanned(scan, how))).lesions:
-            if row.before_diameters_mm and row.after_diameters_mm and not re.search("outside|more of it", row.remark):
-                lesions.append((row.group, ball_mm(row.before_ml), ball_mm(row.after_ml)))
+            if row.before_diameters_mm and row.after_diameters_mm and "outside" not in row.remark:
+                smaller, larger = sorted((row.before_ml, row.after_ml))
+                if smaller >= CORE * larger:
+                    lesions.append((row.group, ball_mm(row.before_ml), ball_mm(row.after_ml)))
     return lesions
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -21,7 +22,7 @@ _RING_MM = 5.0  # beyond a lesion, where its surroundings are sampled
 _SHIFTS = np.array(list(product((-5.0, 0.0, 5.0), repeat=3)))  # millimetres by which a second look moves about
 _WELL_INSIDE = 0.9  # of an organ's field
 _VISIBLE = 0.5  # of a lesion's contrast
-_CORE = 0.25  # of a lesion's volume: what has shrunk to less leaves most of its place looking healthy
+_ALIKE = 2 / 3  # of the contrast of the part by which a lesion changed: blur alone leaves less in the other scan
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ class Side:
     lesions: Sequence[Shape]
     values_at: Callable[[np.ndarray], np.ndarray]  # the scan's, at RAS points
 
+    @cached_property
+    def healthy(self) -> np.ndarray:
+        """RAS points of the organ outside its lesions."""
+        points = self.organ.points[::4]
+        return points[np.all([lesion.filled(points) < 0.5 for lesion in self.lesions], 0)]
+
 
 def lesion_changes(before: Side, after: Side, matrix: np.ndarray, limits: Limits) -> list[LesionChange]:
     """``matrix`` takes the organ's RAS points from the earlier scan to the later."""
@@ -72,9 +79,13 @@ def lesion_changes(before: Side, after: Side, matrix: np.ndarray, limits: Limits
         second = [after.lesions[number] for number in later]
         row = described(before.organ.result.organ.name, first, second, matrix)
         if first and second:
-            doubt = _why_not_smaller(first, second, before, after, matrix, "later")
-            doubt = doubt or _why_not_smaller(second, first, after, before, np.linalg.inv(matrix), "earlier")
-            rows.append(replace(row, remark=doubt) if doubt else _paired(row, first, second, matrix, limits))
+            judged = _paired(row, first, second, matrix, limits)
+            doubt = None
+            if judged.status == SHRUNK:
+                doubt = _why_not_smaller(first, second, before, after, matrix, "later")
+            elif judged.status == GROWN:
+                doubt = _why_not_smaller(second, first, after, before, np.linalg.inv(matrix), "earlier")
+            rows.append(replace(row, remark=doubt) if doubt else judged)
         elif first:
             doubt = _why_not_absent(first[0], before, after, matrix, "later")
             rows.append(replace(row, remark=doubt) if doubt else replace(row, status=GONE, after_ml=0.0))
@@ -146,24 +157,6 @@ def _why_not_absent(lesion: Shape, own: Side, other: Side, to_other: np.ndarray,
     """The other scan has no candidate at this one's place. That means little if it is out of view, or was missed."""
     if other.organ.known(moved(lesion.points, to_other)).mean() < _IN_VIEW:
         return f"outside the {which} scan"
-    if _shows_too(lesion, own, other, to_other):
-        return f"the {which} scan shows something like it there, which the model did not outline"
-    return None
-
-
-def _why_not_smaller(
-    larger: Sequence[Shape], smaller: Sequence[Shape], own: Side, other: Side, to_other: np.ndarray, which: str
-) -> str | None:
-    """Of a faint lesion, the model outlines now all and now only the core."""
-    lesion, *more = larger
-    shrunken = not more and sum(one.volume_ml for one in smaller) < _CORE * lesion.volume_ml
-    if shrunken and all(one.whole for one in smaller) and _shows_too(lesion, own, other, to_other):
-        return f"the {which} scan shows more of it than the model outlined"
-    return None
-
-
-def _shows_too(lesion: Shape, own: Side, other: Side, to_other: np.ndarray) -> bool:
-    """Whether most of a lesion's place stands out in the other scan as well."""
     core = lesion.points[:: len(lesion.points) // _PROBES + 1]
     outward = core - lesion.centre
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
@@ -171,7 +164,23 @@ def _shows_too(lesion: Shape, own: Side, other: Side, to_other: np.ndarray) -> b
     ring = ring[lesion.filled(ring) < 0.5]
     here = _contrast(own, core, ring)
     there = (_contrast(other, moved(core, to_other) + shift, moved(ring, to_other) + shift) for shift in _SHIFTS)
-    return any(np.sign(here) * contrast >= _VISIBLE * abs(here) for contrast in there)
+    if any(np.sign(here) * contrast >= _VISIBLE * abs(here) for contrast in there):
+        return f"the {which} scan shows something like it there, which the model did not outline"
+    return None
+
+
+def _why_not_smaller(
+    larger: Sequence[Shape], smaller: Sequence[Shape], own: Side, other: Side, to_other: np.ndarray, which: str
+) -> str | None:
+    """Of a faint lesion, the model outlines now all and now a part. Then what it left out looks the same in both."""
+    shares = np.array([one.volume_ml for one in larger]) / sum(one.volume_ml for one in larger)
+    rim = np.concatenate([one.points[:: int(1 / share)] for one, share in zip(larger, shares, strict=True)])
+    laid = moved(rim, to_other)
+    left_out = other.organ.known(laid) & np.all([one.filled(laid) < 0.5 for one in smaller], 0)
+    here = _contrast(own, rim[left_out], own.healthy)
+    there = _contrast(other, laid[left_out], other.healthy)
+    alike = np.sign(here) * there >= _ALIKE * abs(here)
+    return f"the {which} scan shows more of it than the model outlined" if alike else None
 
 
 def _contrast(side: Side, core: np.ndarray, ring: np.ndarray) -> float:

@@ -80,10 +80,11 @@ def test_a_lesion_that_the_model_missed_before_is_not_new():
     assert changes([], [ball(20, 30)], missed=[ball(20, 8)])[0].status == "new"
 
 
-def test_a_lesion_of_which_the_model_outlined_only_the_core_has_not_grown():
-    (row,) = changes([ball(20, 14)], [ball(20, 28)], missed=[ball(20, 28)], error=(3, 3, 0))
+@pytest.mark.parametrize("outlined", [14, 22])
+def test_a_lesion_of_which_the_model_outlined_only_a_part_has_not_grown(outlined):
+    (row,) = changes([ball(20, outlined)], [ball(20, 28)], missed=[ball(20, 28)], error=(3, 3, 0))
     assert row.status is None and "earlier scan shows more" in row.remark
-    assert changes([ball(20, 14)], [ball(20, 28)], error=(3, 3, 0))[0].status == "grown"
+    assert changes([ball(20, outlined)], [ball(20, 28)], error=(3, 3, 0))[0].status == "grown"
 
 
 def test_a_speck_must_grow_further():
