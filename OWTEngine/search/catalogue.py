@@ -1,6 +1,5 @@
 """What a library holds of one model's cases, in memory and laid out for search. Each part is read on first use."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -10,8 +9,7 @@ import numpy as np
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import Organ
-from OWTEngine.scans.threads import each_in_threads
-from OWTEngine.search import version1
+from OWTEngine.search import unusual, version1
 from OWTEngine.search.aspects import (
     LESIONS,
     SHAPE,
@@ -58,6 +56,7 @@ class Catalogue:
         self._traits: dict[Organ, np.ndarray] = {}
         self._tables: dict[Key, tuple[np.ndarray, Table]] = {}
         self._pairs: dict[Key, np.ndarray] = {}
+        self.spreads: dict[tuple[Key, ...], unusual.Spread] = {}  # of single organs, which no query changes
         self.known: WeakKeyDictionary[Case, int | None] = WeakKeyDictionary()  # which case each query turned out to be
 
     @cached_property
@@ -85,17 +84,11 @@ class Catalogue:
         """Whether the groups of every case are at hand for the paper's distance."""
         return len(self.table(self.model.groups[0], TOKENS)[0]) == len(self.numbers)
 
-    def distances(self, query: Case, keys: Sequence[Key]) -> dict[Key, np.ndarray]:
-        """From the query to every case. Reading the tables from memory is most of the time, so threads share it."""
-        work = {key: (*self.table(*key), self._described(query, *key)) for key in keys}
-
-        def measure(key: Key) -> np.ndarray:
-            rows, table, own = work[key]
-            distances = np.full(len(self.numbers), np.nan, np.float32)
-            distances[rows] = table.distances(own)
-            return distances
-
-        return each_in_threads(measure, keys)
+    def distances(self, query: Case, organ: Organ, aspect: str) -> np.ndarray:
+        rows, table = self.table(organ, aspect)
+        distances = np.full(len(self.numbers), np.nan, np.float32)
+        distances[rows] = table.distances(self._described(query, organ, aspect))
+        return distances
 
     def pairs(self, organ: Organ, aspect: str) -> np.ndarray:
         """Between the whole organs of ``sample``, and NaN between two of one patient."""

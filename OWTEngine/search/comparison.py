@@ -49,11 +49,15 @@ class Comparison:
         self.aspects = tuple(one for one in (*ASPECTS, TOKENS) if any(one in used for used in self._plan.values()))
         self._scaled = TOKENS not in self.aspects
         self._weights = {organ: max(self._signatures[organ].volume_ml, 0.1) ** 0.5 for organ in self.organs}
-        self._apart = catalogue.distances(query, [(organ, one) for organ, used in self._plan.items() for one in used])
+        self._apart = {
+            (organ, aspect): catalogue.distances(query, organ, aspect)
+            for organ, aspects in self._plan.items()
+            for aspect in aspects
+        }
         self._by_aspect = self._over_organs(lambda *key: self._apart[key])
         self.distances = _over_aspects(list(self._by_aspect.values()))
         self._pairs = _over_aspects(list(self._over_organs(catalogue.pairs).values()))
-        self._fence = unusual.fence(_isolations(self._pairs)[0], self._scaled)
+        self._fence = unusual.Spread.of(self._pairs, self._scaled).fence
 
     def order(self, farthest: bool, whole: bool) -> np.ndarray:
         """The rows of the cases that can be listed, best first. Those that show only fragments come last."""
@@ -104,9 +108,9 @@ class Comparison:
         volumes = np.where(peers, theirs.volume_ml, np.nan)
 
         distances = np.where(peers, _over_aspects([self._apart[organ, one] for one in self._plan[organ]]), np.nan)
-        isolations, count = _isolations(_over_aspects([catalogue.pairs(organ, one) for one in self._plan[organ]]))
+        isolations, count, fence = self._spread(organ)
         isolation = unusual.isolation(distances[catalogue.sample], count) if len(isolations) else np.nan
-        far = np.fmin.reduce(distances, initial=np.nan) > unusual.fence(isolations, self._scaled)
+        far = np.fmin.reduce(distances, initial=np.nan) > fence
 
         summary = Summary.of(organ.name, signature.volume_ml, signature.centre_ras, signature.cut_off, ours)
         return Standing(
@@ -117,6 +121,14 @@ class Comparison:
             isolation_percentile=None if ours.fragment else unusual.percentile(float(isolation), isolations),
             nothing_near=bool(far) and not ours.fragment,
         )
+
+    def _spread(self, organ: Organ) -> unusual.Spread:
+        catalogue = self._catalogue
+        keys = tuple((organ, aspect) for aspect in self._plan[organ])
+        if keys not in catalogue.spreads:
+            pairs = _over_aspects([catalogue.pairs(*key) for key in keys])
+            catalogue.spreads[keys] = unusual.Spread.of(pairs, self._scaled)
+        return catalogue.spreads[keys]
 
     def _choose_aspects(self, by: Sequence[str]) -> dict[Organ, list[str]]:
         """For each group that is compared, by which aspects."""
@@ -171,12 +183,6 @@ class Comparison:
 
 def _over_aspects(distances: Sequence[np.ndarray]) -> np.ndarray:
     return distances[0] if len(distances) == 1 else np.sqrt(known_mean([np.square(one) for one in distances]))
-
-
-def _isolations(pairs: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each case's mean distance to its nearest neighbours, and how many of those count."""
-    count = unusual.neighbours(int(np.count_nonzero(~np.isnan(pairs).all(1))))
-    return unusual.isolation(pairs, count) if len(pairs) else np.empty(0), count
 
 
 def _rounded(distances: dict[str, np.floating]) -> dict[str, float]:

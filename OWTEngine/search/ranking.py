@@ -19,6 +19,7 @@ Each square is multiplied out, so that every sum, for all cases and slides at on
 """
 
 from copy import copy
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,32 +37,34 @@ _TINY = 1e-9  # keeps 0 / 0 away where two organs have no level in common
 class ShapeTable:
     """The stored levels of one organ, laid out so that a query is a few matrix products.
 
-    It takes over ``levels``, (cases, LEVELS, WIDTH): copies would be most of the time that a library takes to open.
+    ``levels`` is (cases, LEVELS, WIDTH). Whole organs, those without a tip and fragments each slide in their own way,
+    so each kind lies together.
     """
 
     def __init__(self, levels: np.ndarray, fragments: np.ndarray) -> None:
-        kinds = ((_is_cut(levels) & ~fragments, _SHORT_SLIDES), (fragments, _COARSE_SLIDES))
-        self._all = _Stack(levels)
-        self._cut = [(np.flatnonzero(kind), self._all.take(np.flatnonzero(kind)), slides) for kind, slides in kinds]
+        kinds = np.where(fragments, 2, _is_cut(levels))
+        order = np.argsort(kinds, kind="stable")
+        self._places = np.argsort(order)  # of each case in the stack
+        self._all = _Stack(levels[order])
+        ends = np.searchsorted(kinds[order], range(4)).tolist()
+        self._kinds = [self._all.take(slice(*run)) for run in pairwise(ends)]
 
     def distances(self, query: Signature) -> np.ndarray:
         """To each case. Whole organs meet centre to centre."""
         if query.fragment:
-            return _at_best_slide(self._all, query.steps, _SLIDES)
-        distances = _at_best_slide(self._all, query.steps, _SHORT_SLIDES if _is_cut(query.steps) else _NO_SLIDE)
-        for rows, stack, slides in self._cut:
-            if len(rows):
-                distances[rows] = _at_best_slide(stack, query.steps, slides)
-        return distances
+            return _at_best_slide(self._all, query.steps, _SLIDES)[self._places]
+        slides = (_SHORT_SLIDES if _is_cut(query.steps) else _NO_SLIDE, _SHORT_SLIDES, _COARSE_SLIDES)
+        parts = [_at_best_slide(stack, query.steps, own) for stack, own in zip(self._kinds, slides, strict=True)]
+        return np.concatenate(parts)[self._places]
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:
         """Between each two of these whole organs."""
-        some = self._all.take(rows)
+        some = self._all.take(self._places[rows])
         return _distance(*_square_and_share(some, some))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """These whole organs as vectors whose plain L2 distances are close to the table's, for a map."""
-        some = self._all.take(rows)
+        some = self._all.take(self._places[rows])
         length = np.sqrt(some.energy.sum(1, keepdims=True))
         return np.hstack([np.hstack([some.features, some.row_moment, some.column_moment]) / length, np.log(length)])
 
@@ -82,7 +85,7 @@ class _Stack:
         self.column_moment = self.size * centres[..., 1]
         self.spread = self.size * np.square(centres).sum(-1)  # seen * |f| * |c|^2
 
-    def take(self, rows: np.ndarray) -> "_Stack":
+    def take(self, rows: np.ndarray | slice) -> "_Stack":
         some = copy(self)
         vars(some).update({name: factor[rows] for name, factor in vars(self).items()})
         return some
@@ -94,6 +97,8 @@ def _is_cut(levels: np.ndarray) -> np.ndarray:
 
 
 def _at_best_slide(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
+    if not len(stored.seen):
+        return np.empty(0, np.float32)
     square, share = _square_and_share(stored, _slid(steps, slides))
     if len(slides) == 1:
         return _distance(square[:, 0], share[:, 0])

@@ -203,8 +203,10 @@ class Database(sqlite3.Connection):
 
     def state(self) -> object:
         """Changes whenever a case is added, encoded again or removed, or gets a patient."""
-        counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in ("encodings", "organs", "patients"))
-        return self.execute(f"SELECT {counts}, (SELECT max(number) FROM organs)").fetchone()
+        # Organs come and go with their encoding, and counting them would take a tenth of a query.
+        counts = "(SELECT count(*) FROM encodings), (SELECT count(*) FROM patients)"
+        latest = "(SELECT max(rowid) FROM encodings), (SELECT max(number) FROM organs)"
+        return self.execute(f"SELECT {counts}, {latest}").fetchone()
 
     def organs(self, model: str, organ: str) -> Iterable[tuple[int, bytes, bytes | None]]:
         """Each case that has the organ, in order: its number, and its levels and traits as little-endian float32."""

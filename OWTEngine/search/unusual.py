@@ -1,5 +1,7 @@
 """Place a number among a library's, and tell what is truly far from the rest."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 _NEIGHBOURS = 5  # whose mean distance tells how unusual a case is
@@ -31,6 +33,20 @@ def neighbours(cases: int) -> int:
 def isolation(distances: np.ndarray, count: int) -> np.ndarray:
     """The mean of the ``count`` least distances along the last axis. NaN if there are fewer."""
     return np.partition(distances, count - 1)[..., :count].mean(-1)
+
+
+class Spread(NamedTuple):
+    """How far a library's cases are from their own nearest neighbours."""
+
+    isolations: np.ndarray  # each case's mean distance to those
+    neighbours: int  # how many count
+    fence: float
+
+    @classmethod
+    def of(cls, pairs: np.ndarray, scaled: bool) -> "Spread":
+        count = neighbours(int(np.count_nonzero(~np.isnan(pairs).all(1))))
+        isolations = isolation(pairs, count) if len(pairs) else np.empty(0)
+        return cls(isolations, count, fence(isolations, scaled))
 
 
 def fence(isolations: np.ndarray, scaled: bool) -> float:

@@ -55,6 +55,7 @@ def test_a_case_must_have_the_named_organs_and_may_lack_others(library, chest_ca
     before = library.search(chest_case, "all")
     with library.store.transaction(write=True) as database:
         database.execute("DELETE FROM organs WHERE id = 1 AND organ = 'spleen'")
+    library = Library(library.store.folder)  # no command takes away one organ, so an open library would not notice
     assert names(library.search(chest_case, "liver,spleen")) == ["small"]
     assert names(library.search(chest_case, "all,spleen")) == ["small"]
     after = library.search(chest_case, "all")
