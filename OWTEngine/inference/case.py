@@ -243,8 +243,9 @@ class Case:
 
     def _occupancy(self, organ: Organ) -> Field | None:
         """That of the organ's layer. A mask needs no more, and so its healed tokens are not decoded."""
-        if (group := self.tokens.groups.get(organ.name)) is None:
+        if organ.name not in self.tokens.groups:
             return None
+        group = self.tokens.groups[organ.name]
         (layer,) = self.model.codec.decode({organ.name: self.tokens.unhealed.get(group, group)})
         return Field(layer.box, layer.occupancy)
 
