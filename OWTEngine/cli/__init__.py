@@ -47,4 +47,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """``main`` as a whole process. Imports make many objects and no garbage, and the search for it takes a while."""
     gc.set_threshold(50_000)
-    sys.exit(main())
+    status = main()
+    gc.freeze()  # or the exit would search it all once more
+    sys.exit(status)

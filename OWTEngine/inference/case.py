@@ -19,6 +19,7 @@ from OWTEngine.inference.pieces import main_part, without_specks
 from OWTEngine.inference.placing import placing_notes
 from OWTEngine.inference.quality import EDITED, judge
 from OWTEngine.inference.result import OrganResult
+from OWTEngine.inference.runtime import sparing
 from OWTEngine.inference.view import View
 from OWTEngine.organs import BACKGROUND, Organ
 from OWTEngine.scans.body import MARGIN_MM
@@ -338,7 +339,7 @@ def open_case(
             f"Choose a model for {modality}."
         )
     lesions = lesions(description) if callable(lesions) else lesions
-    case = Case(
-        loaded, loaded.codec.tokenize(source, background, lesions, labels and labels_on(source, labels)), source
-    )
+    with sparing(source):
+        tokens = loaded.codec.tokenize(source, background, lesions, labels and labels_on(source, labels))
+    case = Case(loaded, tokens, source)
     return case.sharpened() if sharp and background else case

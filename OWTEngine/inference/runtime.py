@@ -1,17 +1,21 @@
 """Run a model's ONNX graphs."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from OWTEngine.inference.folder import Description, damaged, digest
+from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.threads import thread_count
 
 _PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")  # all run on this machine
 # An operator that only 8-bit graphs name. Their ranges were set for the CPU's integer kernels, which a GPU lacks.
 _EIGHT_BIT = b"QuantizeLinear"
+_encoding_long = Lock()
 
 
 class Graphs:
@@ -40,6 +44,14 @@ class Graphs:
                     raise damaged(path)
                 self._sessions[name] = _session(content, self.frugal)
         return self._sessions[name]
+
+
+@contextmanager
+def sparing(scan: Scan) -> Iterator[None]:
+    """For the encoding of a scan. Long ones take turns, and graphs are frugal until the next that is not."""
+    Graphs.frugal = scan.is_long
+    with _encoding_long if scan.is_long else nullcontext():
+        yield
 
 
 def import_runtime() -> Any:

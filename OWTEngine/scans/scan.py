@@ -12,6 +12,7 @@ from OWTEngine.scans.visit import Visit
 
 type Box = tuple[slice, ...]  # one slice for each array axis, with start and stop set
 
+LONG_BYTES = 2**28  # of a scan's voxels
 _CORNERS = np.array(list(product((False, True), repeat=3)))
 
 
@@ -80,6 +81,11 @@ class Scan:
     sources: tuple[Path, ...] = ()  # the files that it was read from
     notes: tuple[str, ...] = ()  # what the user should know about the reading, as sentences
     visit: Visit = field(default_factory=Visit)  # what DICOM says of the patient and the date
+
+    @property
+    def is_long(self) -> bool:
+        """Whether work on it must spare memory, at a cost in time, to stay under 2.5 GB."""
+        return self.voxels.nbytes > LONG_BYTES
 
     def __post_init__(self) -> None:
         voxels = self.voxels

@@ -83,7 +83,9 @@ def blend(
 
 def _opened(source: ScanLike | Case, model: ModelLike) -> Case:
     """Lesions are mixed as part of their organ, so they need not be told from it."""
-    return source if isinstance(source, Case) else open_case(source, model, background=False, lesions=False)
+    if isinstance(source, Case):
+        return source
+    return replace(open_case(source, model, background=False, lesions=False), scan=None)  # only its tokens are mixed
 
 
 def _is_drawn(case: Case, organ: Organ) -> bool:

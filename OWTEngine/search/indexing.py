@@ -94,6 +94,8 @@ def index(
             report.unchanged += bool(current) and before == current
             report.duplicates += bool(current) and before != current
             displaced.add(before)
+            if not current:
+                del case  # with its scan, or three would be held at once
 
     with store.transaction() as database:
         report.notes += [

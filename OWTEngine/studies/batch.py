@@ -141,6 +141,9 @@ class _Run:
                     if saving:
                         saving.result()  # one mask waits at most
                     saving = writer.submit(self._save, source, record, scan, result)
+                    if scan.is_long:  # or three would be held at once
+                        saving.result()
+                    del scan, result, reading
 
     def tabulate(self) -> None:
         """Measure edited masks, write the tables with this run's scans last, and fill in the batch's rows and notes."""

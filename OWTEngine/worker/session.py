@@ -15,7 +15,7 @@ from OWTEngine.datasets.masks import read_mask
 from OWTEngine.inference import api
 from OWTEngine.inference.case import Case, open_case
 from OWTEngine.inference.measure import with_details
-from OWTEngine.inference.runtime import Graphs, import_runtime
+from OWTEngine.inference.runtime import import_runtime
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Grid, Scan, bounding_box
 from OWTEngine.worker.canvas import Canvas
@@ -28,8 +28,6 @@ from OWTEngine.worker.volumes import blend_reply, leave_picture, take_scan
 if TYPE_CHECKING:
     from OWTEngine.worker.comparing import Comparing
     from OWTEngine.worker.reviewing import Reviewing
-
-_LONG_BYTES = 2**28  # of a scan: with two longer ones, the process must be sparing to stay under 2.5 GB
 
 
 class Session:
@@ -66,12 +64,11 @@ class Session:
         self._drop("_scan", "_found", "_case", "_canvas", "_blend", "compare")
         self._scan = take_scan(self._mailbox, shape, dtype, affine, modality)
         self._own_grid = Grid(self._scan.voxels.shape, own_affine)
-        Graphs.frugal = self._scan.voxels.nbytes > _LONG_BYTES
 
     def make_room(self) -> None:
         """For a second scan. There are never three, and beside a long one the pictures go too."""
         self._drop("compare", "_blend")
-        if Graphs.frugal:
+        if self._scan.is_long:
             self.chores = iter(())
             self._canvas = Canvas(self._mailbox)
 
@@ -157,7 +154,7 @@ class Session:
     @contextmanager
     def _scan_set_aside(self) -> Iterator[None]:
         """A long scan waits in a file without a name while a second is encoded, which takes 0.7 GB more."""
-        if not Graphs.frugal:
+        if not self._scan.is_long:
             yield
             return
         shape = self._scan.voxels.shape

@@ -18,8 +18,8 @@ ELSEWHERE = np.array(
 LONG = """
 import os, sys
 sys.path.append(os.getcwd())
-import OWTEngine.worker.session
-OWTEngine.worker.session._LONG_BYTES = 0
+import OWTEngine.scans.scan
+OWTEngine.scans.scan.LONG_BYTES = 0
 """
 
 

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
+from OWTEngine.scans.read import read_scan
+from OWTEngine.scans.scan import Scan
+from OWTEngine.tokens.file import is_token_file
 
 if TYPE_CHECKING:
     from OWTEngine.studies.follow_up.comparison import Comparison
@@ -23,16 +27,23 @@ def compare(
     ``series`` and ``frame`` are as for ``read_scan``, one for each scan.
     """
 
-    def opened(source: ScanLike | Case, series: str | None, frame: int | None) -> Case:
-        return source if isinstance(source, Case) else open_case(source, model, series, frame, False)
+    def read(source: ScanLike | Case, series: str | None, frame: int | None) -> ScanLike | Case:
+        if isinstance(source, str | Path) and not is_token_file(source):
+            return read_scan(source, series, frame)
+        return source
+
+    def opened(source: ScanLike | Case) -> Case:
+        return source if isinstance(source, Case) else open_case(source, model, background=False)
 
     with ThreadPoolExecutor(2) as pool:
-        cases = pool.map(opened, (before, after), series, frame)
-        # SimpleITK and scipy are slow to load, so they do so meanwhile.
+        sources = list(pool.map(read, (before, after), series, frame))
+        in_turn = any(isinstance(source, Scan) and source.is_long for source in sources)
+        cases = list(map(opened, sources)) if in_turn else pool.map(opened, sources)
+        # SimpleITK and scipy are slow to load, so they do so meanwhile, unless their 0.4 GB cannot be spared yet.
         from OWTEngine.studies.follow_up.comparison import Comparison
         from OWTEngine.studies.follow_up.timepoint import Timepoint
 
-        earlier, later = pool.map(Timepoint, cases)
+        earlier, later = map(Timepoint, cases) if in_turn else pool.map(Timepoint, cases)
         comparison = Comparison(earlier, later)
         list(pool.map(partial(getattr, comparison), ("lesions", "organs", "same_person")))  # each is kept once found
     return comparison
