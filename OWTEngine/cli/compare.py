@@ -46,11 +46,13 @@ def compare(arguments: Namespace) -> None:
 
     import_reader(arguments.before, arguments.after)
     if arguments.output:
-        from OWTEngine.studies.follow_up import report
-
-        report.check_folder(arguments.output)
+        api.check_folder(arguments.output)
     result = api.compare(arguments.before, arguments.after, arguments.model, arguments.series, arguments.frame)
-    page = arguments.output and report.save_comparison(result, arguments.output, arguments.overwrite)
+    page = None
+    if arguments.output:
+        from OWTEngine.studies.follow_up.report import save_comparison
+
+        page = save_comparison(result, arguments.output, arguments.overwrite)
     if arguments.json:
         print(json.dumps(result.as_json(), indent=1))
     else:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from threading import Lock
 from typing import Any
 
@@ -21,28 +22,28 @@ _encoding_long = Lock()
 class Graphs:
     """Each graph is checked against its hash and loaded when first run."""
 
-    frugal = False  # keep no working memory between runs: that saves 0.5 GB, and takes an eighth longer
+    frugal = False  # keep no working memory between runs: that saves 0.3 GB, and costs some time
 
     def __init__(self, description: Description) -> None:
         self._description = description
         self._sessions: dict[str, Any] = {}
-        self._were_frugal = self.frugal
         self._loading = Lock()
 
     def run(self, name: str, **inputs: np.ndarray) -> list[np.ndarray]:
-        return self.load(name).run(None, {key: np.ascontiguousarray(value) for key, value in inputs.items()})
+        session = self.load(name)
+        options = import_runtime().RunOptions()
+        if self.frugal:
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        return session.run(None, {key: np.ascontiguousarray(value) for key, value in inputs.items()}, options)
 
     def load(self, name: str) -> Any:
         with self._loading:
-            if self._were_frugal != self.frugal:
-                self._were_frugal = self.frugal
-                self._sessions = {}
             if name not in self._sessions:
                 path = self._description.folder / f"{name}.onnx"
                 content = path.read_bytes() if path.is_file() else b""
                 if digest(content) != self._description.graphs.get(path.name):
                     raise damaged(path)
-                self._sessions[name] = _session(content, self.frugal)
+                self._sessions[name] = _session(content)
         return self._sessions[name]
 
 
@@ -63,14 +64,23 @@ def import_runtime() -> Any:
     return onnxruntime
 
 
-def _session(content: bytes, frugal: bool) -> Any:
+@cache
+def _share_memory() -> None:
+    """One arena for all graphs, so that each uses the pages that the encoder has already paid for."""
+    ort = import_runtime()
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+
+
+def _session(content: bytes) -> Any:
     onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = thread_count()  # its own default counts cores that this process may not use
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy needs the cores between runs
     options.add_session_config_entry("session.dynamic_block_base", "4")  # small shares, so that no thread waits
-    options.enable_cpu_mem_arena = not frugal
+    _share_memory()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.enable_mem_pattern = False  # no two scans have one shape
     available = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
     providers = ["CPUExecutionProvider"] if _EIGHT_BIT in content else available

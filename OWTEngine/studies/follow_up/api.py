@@ -6,13 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike, ScanLike, open_case
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
+from OWTEngine.scans.write import check_not_input
 from OWTEngine.tokens.file import is_token_file
 
 if TYPE_CHECKING:
     from OWTEngine.studies.follow_up.comparison import Comparison
+
+PAGE, TABLE, JSON = FILES = ("compare.html", "compare.csv", "compare.json")
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse before the work, not after."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the page and the table.")
+    for name in FILES:
+        check_not_input(folder / name, [])
 
 
 def compare(

@@ -12,18 +12,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from OWTEngine.errors import InputError
 from OWTEngine.files import atomic, replacing
 from OWTEngine.pages import load_template
-from OWTEngine.scans.write import check_not_input
 from OWTEngine.studies.follow_up import pictures, wording
+from OWTEngine.studies.follow_up.api import FILES, JSON, PAGE, TABLE, check_folder
 from OWTEngine.studies.follow_up.comparison import Comparison
 from OWTEngine.studies.follow_up.lesions import LesionChange
 from OWTEngine.studies.follow_up.organs import OrganPair
 from OWTEngine.studies.follow_up.shapes import Shape, moved
 from OWTEngine.studies.tables import write_measurements
-
-PAGE, TABLE, JSON = FILES = ("compare.html", "compare.csv", "compare.json")
 
 _TEMPLATE = Path(__file__).with_name("page.html.j2")
 _MOST_LESIONS = 24  # that get pictures
@@ -31,14 +28,6 @@ _LEAST_FIELD_MM = 80
 _LESION_WINDOW_HU = 110  # either side of the organ's mean
 
 type _Windows = Sequence[tuple[float, float]]
-
-
-def check_folder(folder: Path) -> None:
-    """Refuse before the work, not after."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the page and the table.")
-    for name in FILES:
-        check_not_input(folder / name, [])
 
 
 def save_comparison(comparison: Comparison, folder: str | Path, overwrite: bool = False) -> Path:
