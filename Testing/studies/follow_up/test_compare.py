@@ -12,6 +12,7 @@ import OWTEngine
 from OWTEngine.cli import main
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import bundled_names, describe
+from OWTEngine.inference.runtime import Graphs
 from OWTEngine.studies.follow_up.comparison import Comparison
 from OWTEngine.studies.follow_up.conditions import Conditions
 from OWTEngine.studies.follow_up.limits import Limits, limits_of
@@ -79,6 +80,14 @@ def test_a_token_file_gives_the_numbers_of_its_scan(case, tmp_path, capsys):
     assert page.read_text() == "my remarks"
     assert main(["compare", "a.nii", "b.nii", "-o", str(page)]) == 2
     assert "is a file" in capsys.readouterr().err
+
+
+def test_long_scans_are_measured_in_turn_with_the_same_result(scan, case, monkeypatch):
+    usual = OWTEngine.compare(case, case).as_json()
+    monkeypatch.setattr("OWTEngine.scans.scan.LONG_BYTES", 0)
+    monkeypatch.setattr(Graphs, "frugal", False)
+    assert OWTEngine.compare(scan, scan).as_json() == usual
+    assert Graphs.frugal
 
 
 def test_a_darker_liver_is_flagged_only_within_one_phase(case, timepoint):
