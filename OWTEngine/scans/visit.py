@@ -48,17 +48,17 @@ def first_date(*values: str) -> datetime.date | None:
     return None
 
 
-def without_patient(text: str, name: str, patient_id: str, mark: str = "") -> str | None:
+def without_patient(text: str, name: str, patient_id: str) -> str | None:
     """Free text on one line, less the patient's name and ID, which some sites type into it."""
     words = re.findall(r"[^\W_]{2,}", f"{name} {patient_id}")
-    text = without_words(text, [*words, patient_id] if len(patient_id) > 1 else words, mark)
+    text = without_words(text, [*words, patient_id] if len(patient_id) > 1 else words)
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split()) or None
 
 
-def without_words(text: str, words: Iterable[str], mark: str = "") -> str:
-    """With ``mark`` for each. A short word counts only where it stands alone: "Li" is not in "Liver"."""
+def without_words(text: str, words: Iterable[str]) -> str:
+    """A short word counts only where it stands alone: "Li" is not in "Liver"."""
     for word in sorted(filter(None, words), key=len, reverse=True):
         like = r"\d" if word.isdigit() else "[a-z]"
         pattern = re.escape(word) if len(word) > 3 else f"(?<!{like}){re.escape(word)}(?!{like})"
-        text = re.sub(pattern, mark, text, flags=re.IGNORECASE)
+        text = re.sub(pattern, "", text, flags=re.IGNORECASE)
     return text
