@@ -120,6 +120,10 @@ class Case:
         layers = self.layers(groups, without, sharp and grid is not tokens.grid)
         return self._as_scan(compose(layers, tokens.grid, grid, tokens.window, draw, first), grid)
 
+    def scan_or_picture(self) -> Scan:
+        """The scan, or else its reconstruction on the model's grid."""
+        return self.scan or self.picture(self.groups, self.tokens.grid)
+
     @cached_property
     def _background(self) -> np.ndarray:
         tokens = self.tokens

@@ -25,7 +25,7 @@ from OWTEngine.inference.placing import Placing, place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
 from OWTEngine.scans.resample import SHARP, resample
-from OWTEngine.scans.scan import Grid, Scan, bounding_box
+from OWTEngine.scans.scan import Grid, Scan, bounding_box, placed
 from OWTEngine.scans.threads import in_threads
 from OWTEngine.tokens.groups import TokenGroup, Tokens
 
@@ -204,7 +204,7 @@ def _filled(host: Field, others: list[Field]) -> Field:
     enclosed = cavities(host.values > 0.5)
     if (part := bounding_box(enclosed, 1)) is None:
         return host
-    box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(host.box, part, strict=True))
+    box = placed(part, host.box)
     share = host.values.copy()
     np.maximum(share[part], grown(enclosed[part]) * (1 - sum(other.on(box) for other in others)), out=share[part])
     return Field(host.box, share)

@@ -7,7 +7,7 @@ import numpy as np
 
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Box, Scan, bounding_box
+from OWTEngine.scans.scan import Box, Scan, bounding_box, placed
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class OrganResult:
         inside = labels.voxels[within] == organ.label
         if (tight := bounding_box(inside)) is None:
             return None
-        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(within, tight, strict=True))
+        box = placed(tight, within)
         return cls(organ, box, Scan(inside[tight], labels.grid.crop(box).affine), view)
 
     @property

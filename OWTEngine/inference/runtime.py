@@ -31,8 +31,9 @@ class Graphs:
 
     def run(self, name: str, **inputs: np.ndarray) -> list[np.ndarray]:
         session = self.load(name)
-        options = import_runtime().RunOptions()
+        options = None
         if self.frugal:
+            options = import_runtime().RunOptions()
             options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         return session.run(None, {key: np.ascontiguousarray(value) for key, value in inputs.items()}, options)
 

@@ -27,7 +27,7 @@ def take_scan(mailbox: Mailbox, shape: list[int], dtype: str, affine: np.ndarray
 
 def leave_picture(mailbox: Mailbox, case: Case) -> Reply:
     """Leave a library case's scan in the mailbox, or its reconstruction if the scan has gone, and describe it."""
-    picture = case.scan or case.picture(case.groups, case.tokens.grid)
+    picture = case.scan_or_picture()
     with mailbox.write_voxels() as file:
         picture.voxels.tofile(file)
     return {

@@ -4,7 +4,6 @@ It clicks the real panel, on slicer-core's scene, with a worker that has not bee
 Slicer's own pipeline but not painted. Alone: ``python -m Testing.benchmarks.panel DATA [SLICES] [--cpu]``.
 """
 
-import argparse
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import numpy as np
 import slicer
 
 from Testing.benchmarks.clinical import SLICE_MM, clinical_scan
+from Testing.benchmarks.data import data_parser
 from Testing.slicer.app_standin import qt, scene
 from Testing.slicer.user import User, pixels, visible_views
 
@@ -188,8 +188,7 @@ def print_panel(slices, times):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser = data_parser(__doc__)
     parser.add_argument("slices", nargs="?", type=int, choices=SLICE_MM, default=150)
     parser.add_argument("--cpu", action="store_true", help="count blocks in processor time, as on a busy machine")
     arguments = parser.parse_args()

@@ -3,7 +3,6 @@
 Each figure is the median of several runs. Peak memory needs Linux.
 """
 
-import argparse
 import compileall
 import shutil
 import statistics
@@ -18,6 +17,7 @@ import SimpleITK
 import OWTEngine as owt
 from OWTEngine.scans.write import write_picture
 from Testing.benchmarks.clinical import SLICE_MM, SOURCES, clinical_scan
+from Testing.benchmarks.data import data_parser
 from Testing.benchmarks.timing import median_seconds
 from Testing.scans.dicom_writer import write_series
 
@@ -105,8 +105,7 @@ def timed(inputs, arguments, call, repeats, python):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"the folder that holds {' and '.join(SOURCES.values())}")
+    parser = data_parser(__doc__)
     parser.add_argument("--slices", type=int, default=150, choices=SLICE_MM)
     parser.add_argument("--modality", default="CT", choices=SOURCES)
     parser.add_argument("--repeats", type=int, default=3)

@@ -97,17 +97,18 @@ def organ_change(
     earlier, later = (part.volume_ml for part in pair.parts)
     percent = 100 * (later / earlier - 1)
     limit = limits.volume(name, conditions, pair.doubt, pair.slip_per_mm)
-    tracked = None
+    registered = False
     if limit and name in TRACKED and conditions.modality == "CT" and not pair.partial and pair.doubt:
         tracked = tracked_percent(pair.before, pair.after, (before.picture, after.picture), pair.alignment)
         # A stretch cannot follow a tumour or an operation, so it may only correct what the masks cannot tell.
         if tracked is not None and abs(tracked - percent) <= limit:
+            registered = True
             percent = tracked
             later = earlier * (1 + tracked / 100)
             limit = limits.volume(name, conditions, 0, 0)
-    in_one_place = limit is not None and percent != tracked and _in_one_place(pair, percent, limit)
+    in_one_place = limit is not None and not registered and _in_one_place(pair, percent, limit)
     remarks = {
-        "the later volume is from registration of the scans": percent == tracked,
+        "the later volume is from registration of the scans": registered,
         "the outlines differ in one place only, so check them": in_one_place,
         "the part that both scans show": pair.partial,
         "it fills and empties": name in _FILLING,

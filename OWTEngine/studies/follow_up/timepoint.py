@@ -62,5 +62,4 @@ class Timepoint:
 
     @cached_property
     def picture(self) -> Scan:
-        """The scan, or else its reconstruction."""
-        return self.case.scan or self.case.picture(self.case.groups, self.case.tokens.grid)
+        return self.case.scan_or_picture()
