@@ -20,7 +20,8 @@ _DIMENSIONS = {
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
     "ImagePositionPatient": "PlanePositionSequence",
 }
-_SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+# DICOM's CIELab is ICC's, whose white is D50 (PS3.3 C.10.7.1.1). These are sRGB's primaries adapted to that white.
+_SRGB_TO_XYZ = np.array([[0.43607, 0.38515, 0.14308], [0.22249, 0.71689, 0.06062], [0.01392, 0.09708, 0.71410]])
 
 
 @closing_zips()
