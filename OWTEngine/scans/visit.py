@@ -3,7 +3,6 @@
 import datetime
 import hashlib
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 # What anonymisers and converters write for every patient, without its punctuation and in lower case.
@@ -46,19 +45,3 @@ def first_date(*values: str) -> datetime.date | None:
         if date.year >= _FIRST_CT_YEAR:
             return date
     return None
-
-
-def without_patient(text: str, name: str, patient_id: str) -> str | None:
-    """Free text on one line, less the patient's name and ID, which some sites type into it."""
-    words = re.findall(r"[^\W_]{2,}", f"{name} {patient_id}")
-    text = without_words(text, [*words, patient_id] if len(patient_id) > 1 else words)
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split()) or None
-
-
-def without_words(text: str, words: Iterable[str]) -> str:
-    """A short word counts only where it stands alone: "Li" is not in "Liver"."""
-    for word in sorted(filter(None, words), key=len, reverse=True):
-        like = r"\d" if word.isdigit() else "[a-z]"
-        pattern = re.escape(word) if len(word) > 3 else f"(?<!{like}){re.escape(word)}(?!{like})"
-        text = re.sub(pattern, "", text, flags=re.IGNORECASE)
-    return text

@@ -11,8 +11,8 @@ from OWTEngine.scans.dicom.visit import name_words
 from OWTEngine.scans.find import Source
 from OWTEngine.scans.formats import VOLUMES, extension
 from OWTEngine.scans.identity import conceal
+from OWTEngine.scans.private import without_words
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.visit import without_words
 from OWTEngine.studies.records import Record
 
 _FILES_ASKED = 8  # of a zip, which may start with other files

@@ -3,9 +3,10 @@ import datetime
 import numpy as np
 import pytest
 
+from OWTEngine.scans.private import without_patient
 from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
-from OWTEngine.scans.visit import Visit, first_date, patient_key, without_patient
+from OWTEngine.scans.visit import Visit, first_date, patient_key
 from Testing.scans.dicom_writer import PATIENT_ID, write_series
 
 SCAN = Scan(np.zeros((5, 8, 8), np.int16), np.diag([2.0, 2, 3, 1]))
@@ -47,6 +48,25 @@ def test_the_description_is_decoded_and_loses_the_patients_name(tmp_path, charac
 )
 def test_each_part_of_a_name_is_taken_out(text, name, patient_id):
     assert without_patient(f"{text} 120 kV", name, patient_id) == "Liver 120 kV"
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "rest"),
+    [
+        *((f"Liver {joined}", "Li^Wei", "Liver") for joined in ("LiWei", "WEILI", "liwei")),
+        ("KIMCT portal", "Kim^Al", "CT portal"),
+        ("LuNg venous", "Ng^Lu", "venous"),
+        ("Head scan", "Head^An", "scan"),
+        *((f"{spelt} 5 mm", "Müller^Zoë", "5 mm") for spelt in ("MUELLER", "MullerZoe", "Mu\u0308ller", "MÜLLER")),
+        ("王伟CT", "王^伟", "CT"),
+    ],
+)
+def test_a_name_is_found_however_it_was_typed(text, name, rest):
+    assert without_patient(text, name, "") == rest
+
+
+def test_a_short_part_of_an_id_spoils_no_other_number():
+    assert without_patient("120 kV 12", "", "AB-12") == "120 kV"
 
 
 def test_placeholder_dates_are_passed_over():

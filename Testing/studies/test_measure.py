@@ -81,6 +81,12 @@ def test_a_batch_leaves_the_patients_name_out_of_its_own(tmp_path):
     assert not [path for path in (tmp_path / "out").rglob("*.*") if path.is_file() and b"QUIXOTE" in path.read_bytes()]
 
 
+@pytest.mark.parametrize(("name", "folder"), [("Li^Wei", "LIWEI_liver"), ("王^伟", "王伟_liver")])
+def test_a_short_name_is_left_out_too(tmp_path, name, folder):
+    write_series(phantom()[0], tmp_path / "in" / folder, PatientName=name, SpecificCharacterSet="ISO_IR 192")
+    assert segment_many([tmp_path / "in"], tmp_path / "out", "liver", MODEL).rows[0]["scan"][:6] == "liver_"
+
+
 def test_lesions_are_listed_and_count_as_liver(tmp_path):
     scan, labels = phantom()
     whole = (labels.voxels == 1).sum() * labels.grid.voxel_ml

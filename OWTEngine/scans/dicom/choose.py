@@ -1,6 +1,5 @@
 """Find the one series that the user means, or say what there is to choose from."""
 
-import re
 from pathlib import Path
 
 from OWTEngine.errors import InputError
@@ -9,6 +8,7 @@ from OWTEngine.scans.dicom.archives import closing_zips, is_zip, members
 from OWTEngine.scans.dicom.headers import open_dataset, read_header
 from OWTEngine.scans.dicom.series import Series, left_over, sort_into_series
 from OWTEngine.scans.formats import VOLUMES, extension, unread_reason, walk
+from OWTEngine.scans.private import without_patient
 from OWTEngine.scans.stored import reading
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
@@ -100,8 +100,5 @@ def _description(series: Series) -> str:
     if not series.slices:
         return ""
     dataset = open_dataset(series.files[0])
-    private = re.findall(r"[^\W_]{2,}", f"{dataset.get('PatientName', '')} {dataset.get('PatientID', '')}")
-    text = " ".join(str(dataset.get("SeriesDescription") or "").split())
-    for word in private:
-        text = re.sub(re.escape(word), "*", text, flags=re.IGNORECASE)
-    return "".join(filter(str.isprintable, text))
+    texts = (str(dataset.get(key) or "") for key in ("SeriesDescription", "PatientName", "PatientID"))
+    return without_patient(*texts, mark="*")
