@@ -249,8 +249,8 @@ def _print_candidates(lesions: "list[Lesion]", modality: str | None) -> None:
         result = lesion.result
         facts = [f"{result.volume_ml:7.1f} mL", f"{lesion.diameter_mm:3.0f} mm across"]
         if lesion.mean_intensity is not None:
-            facts.append(f"mean {lesion.mean_intensity:.0f}{' HU' if modality == 'CT' else ''}")
-        facts.append("at R {:.0f}, A {:.0f}, S {:.0f} mm".format(*result.centre_ras))
+            facts.append(f"mean {lesion.mean_intensity:z.0f}{' HU' if modality == 'CT' else ''}")
+        facts.append("at R {}, A {}, S {} mm".format(*map(round, result.centre_ras)))
         if result.cuts:
             facts.append(f"cut off: {', '.join(result.cuts)}")
         print(f"  candidate {number:<2}", *facts, sep="  ")

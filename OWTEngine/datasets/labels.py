@@ -11,8 +11,8 @@ from OWTEngine.datasets.layouts import LabelledScan
 from OWTEngine.datasets.mask_files import read_label_map, read_named, values_in
 from OWTEngine.datasets.placer import Placer
 from OWTEngine.errors import InputError
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.formats import extension
-from OWTEngine.scans.regions import Region
 from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.scans.stored import reading
 
@@ -35,7 +35,7 @@ def read_labels(case: LabelledScan, scan: Scan) -> Labels:
             place.grid, lambda values: place.whole(np.isin(label.voxels, values)), lambda: values_in(label.voxels)
         )
     organs = case.organs or {}
-    regions: dict[str, list[Region]] = {}
+    regions: dict[str, list[Field]] = {}
 
     if case.mask_reader:
         segments = {organ.name: [region] for organ, region in case.mask_reader(scan).segments.items()}

@@ -8,9 +8,9 @@ import numpy as np
 
 from OWTEngine.datasets.placer import Placer
 from OWTEngine.errors import InputError
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.formats import NRRD, VOLUMES, extension, header_of, open_volume
 from OWTEngine.scans.read import read_scan
-from OWTEngine.scans.regions import Region
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.stored import reading
 
@@ -61,7 +61,7 @@ def names_in(path: Path) -> list[str]:
     return list(segment_names(open_volume(path).fields).values())
 
 
-def read_named(path: Path, scan: Scan, wanted: Collection[str] | None = None) -> Iterator[tuple[str, Region | None]]:
+def read_named(path: Path, scan: Scan, wanted: Collection[str] | None = None) -> Iterator[tuple[str, Field | None]]:
     """The segments of a mask that is no label map, or the wanted ones. A name may come twice. None is an empty one."""
     if path.is_dir():
         if not (files := mask_files(path)):

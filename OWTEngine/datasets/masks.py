@@ -14,8 +14,9 @@ from OWTEngine.datasets.names import Numbering, key, match, spare_copies, tidy
 from OWTEngine.datasets.placer import Placer
 from OWTEngine.errors import InputError
 from OWTEngine.organs import BACKGROUND, ORGANS, PAIRS, TABLE, Organ
+from OWTEngine.scans.fields import Field, highest
 from OWTEngine.scans.formats import NIFTI, extension
-from OWTEngine.scans.regions import Region, union, with_parts
+from OWTEngine.scans.regions import with_parts
 from OWTEngine.scans.scan import Scan, bounding_box
 
 _MOST_LABELS = 255
@@ -26,7 +27,7 @@ _FILLERS = {"mask", "seg", "segmentation", "label", "labels"}  # of a file's nam
 class Mask:
     scan: Scan  # that it lies on
     organs: tuple[Organ, ...]  # those that the file speaks of, even if they are empty
-    segments: dict[Organ, Region]  # of those that are not. Each is whole, so they may overlap
+    segments: dict[Organ, Field]  # of those that are not. Each is whole, so they may overlap
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -54,7 +55,7 @@ def read_mask(
     organs = [organ for organ in organs or ORGANS if organ.label]
     notes: list[str] = []
     found = _of_label_map(path, scan, organs, numbering, notes) if is_label_map(path) else read_named(path, scan)
-    regions: dict[str, list[Region]] = {}
+    regions: dict[str, list[Field]] = {}
     for name, region in found:
         regions.setdefault(name, []).extend([region] if region else [])
     for copy, original in spare_copies(regions, [organ.name for organ in organs]).items():
@@ -65,7 +66,7 @@ def read_mask(
     if any(organ.label > _MOST_LABELS for organ in members):
         raise InputError(f"{path.name} has too many segments: a mask holds {_MOST_LABELS} labels. Split it.")
     joined = {organ: [region for name in names for region in regions[name]] for organ, names in members.items()}
-    segments = with_parts({organ: union(own) for organ, own in joined.items() if own}, list(members))
+    segments = with_parts({organ: highest(own) for organ, own in joined.items() if own}, list(members))
     return Mask(scan, tuple(members), segments, tuple(notes))
 
 
@@ -89,7 +90,7 @@ def _members(names: Sequence[str], organs: Sequence[Organ]) -> dict[Organ, list[
 
 def _of_label_map(
     path: Path, scan: Scan, organs: Sequence[Organ], numbering: Numbering | None, notes: list[str]
-) -> Iterator[tuple[str, Region | None]]:
+) -> Iterator[tuple[str, Field | None]]:
     label_map = read_label_map(path)
     place = Placer(label_map.grid, scan, path, cropped=True)
     filled = bounding_box(label_map.voxels) or (slice(0, 1),) * 3

@@ -6,8 +6,8 @@ import numpy as np
 
 from OWTEngine.errors import InputError
 from OWTEngine.scans import limits
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.placement import lay_on
-from OWTEngine.scans.regions import Region
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
@@ -35,16 +35,19 @@ class Placer:
         """On all of the scan's grid."""
         return inside if self._as_it_is else self._onto(inside, self._exact, self._image)
 
-    def region(self, inside: np.ndarray, within: Box | None = None) -> Region | None:
+    def region(self, inside: np.ndarray, within: Box | None = None) -> Field | None:
         """None if it is empty. ``within`` is the box of the saved grid that ``inside`` fills, if not all of it."""
         if (tight := bounding_box(inside)) is None:
             return None
         own = self._exact.crop(within or self._exact.whole).crop(tight)
         box = self._image.box_round(own)
         if self._as_it_is:
-            return box, inside[tight].copy()
+            return Field(box, inside[tight].copy())
         target = self._image.crop(box)
-        return (box, voxels) if all(target.shape) and (voxels := self._onto(inside[tight], own, target)).any() else None
+        if not all(target.shape):
+            return None
+        voxels = self._onto(inside[tight], own, target)
+        return Field(box, voxels) if voxels.any() else None
 
     @staticmethod
     def _onto(inside: np.ndarray, own: Grid, target: Grid) -> np.ndarray:

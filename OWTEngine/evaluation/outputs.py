@@ -10,7 +10,6 @@ from OWTEngine.evaluation.subject import COLOUR_WINDOW, Subject, resized
 from OWTEngine.inference import api
 from OWTEngine.inference.baselines import Baseline
 from OWTEngine.inference.case import Case, open_case
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import paint
 from OWTEngine.inference.measure import Measurement
@@ -19,6 +18,7 @@ from OWTEngine.inference.paper import PaperCodec
 from OWTEngine.inference.pieces import main_part
 from OWTEngine.organs import Organ
 from OWTEngine.scans.body import Framing, Window, prepare
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Box, Grid, Scan
 from OWTEngine.tokens.groups import Tokens

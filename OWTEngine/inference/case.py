@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer, compose, paint, place
 from OWTEngine.inference.model import Model, load_model, model_of
@@ -23,6 +22,7 @@ from OWTEngine.inference.runtime import sparing
 from OWTEngine.inference.view import View
 from OWTEngine.organs import BACKGROUND, Organ
 from OWTEngine.scans.body import MARGIN_MM
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.limits import check_extent
 from OWTEngine.scans.modality import guess_modality
 from OWTEngine.scans.read import read_scan

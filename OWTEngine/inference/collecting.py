@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from OWTEngine.inference.fields import Field, grown, highest, overlap, shape_of
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.separating import heal, reach, separate
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import Field, grown, highest, overlap, shape_of
 from OWTEngine.scans.scan import Box
 from OWTEngine.scans.threads import each_in_threads, in_threads
 from OWTEngine.tokens.groups import TokenGroup

@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from OWTEngine.inference.collecting import Collector, batches
-from OWTEngine.inference.fields import Field, grown, shape_of, union
 from OWTEngine.inference.finding import NO_CANDIDATES, NO_HOST
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.layers import Layer
@@ -24,6 +23,7 @@ from OWTEngine.inference.pieces import cavities
 from OWTEngine.inference.placing import Placing, place
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
+from OWTEngine.scans.fields import Field, grown, shape_of, union
 from OWTEngine.scans.resample import SHARP, resample
 from OWTEngine.scans.scan import Grid, Scan, bounding_box, placed
 from OWTEngine.scans.threads import in_threads

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from OWTEngine.inference.fields import Field, overlap, union
+from OWTEngine.scans.fields import Field, overlap, union
 from OWTEngine.scans.resample import LINEAR, SHARP, Kernel, resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 from OWTEngine.scans.threads import in_threads

@@ -1,16 +1,16 @@
 """Each lesion of a lesion group by itself, with the numbers that a report gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cc3d
 import numpy as np
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.inference.view import row_ends
+from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.scan import Scan, placed
 
 _ANGLES = np.radians(np.arange(0, 180, 2))  # a diameter between two of them is under 0.02% longer
@@ -47,11 +47,8 @@ def case_lesions(case: Case, result: OrganResult) -> list[Lesion]:
 
 def lesions_in(result: OrganResult, values: np.ndarray) -> list[Lesion]:
     """The connected pieces of a mask, whoever drew it, largest first. ``values`` are the scan's, in its box."""
-    pieces = cc3d.connected_components(np.ascontiguousarray(result.mask.voxels), connectivity=26, binary_image=True)
     lesions = []
-    for number, sides in enumerate(cc3d.statistics(pieces)["bounding_boxes"][1:], 1):
-        tight = tuple(slice(int(side.start), int(side.stop)) for side in sides)
-        inside = pieces[tight] == number
+    for tight, inside in Field(result.mask.grid.whole, result.mask.voxels).pieces():
         box = placed(tight, result.box)
         mask = Scan(inside, result.mask.grid.crop(tight).affine)
         mean = float(f"{values[tight][inside].mean(dtype=float):.4g}")
@@ -67,6 +64,16 @@ def percent_of_hosts(lesions: np.ndarray, hosts: Iterable[np.ndarray]) -> float 
     """The lesions' share of their organs' volume, from masks on one grid. None if the organs are empty."""
     whole = sum(map(np.count_nonzero, hosts))
     return float(f"{100 * np.count_nonzero(lesions) / whole:.3g}") if whole else None
+
+
+def lesion_percents(results: Mapping[Organ, OrganResult]) -> dict[str, float]:
+    """``percent_of_hosts`` for each lesion group among a mask's results, unless its organs are missing."""
+    percents = {}
+    for group, result in results.items():
+        hosts = [one.mask.voxels for organ, one in results.items() if organ.name in group.hosts]
+        if hosts and (percent := percent_of_hosts(result.mask.voxels, hosts)) is not None:
+            percents[group.name] = percent
+    return percents
 
 
 def axial_diameter_mm(mask: Scan) -> float:

@@ -10,7 +10,7 @@ from OWTEngine.inference.shape import longest_axis_mm
 from OWTEngine.inference.tissue import median_and_sd, parenchyma
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
-from OWTEngine.scans.regions import Region
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.threads import in_threads
 
@@ -52,7 +52,7 @@ class Measurement:
             cut_off=tuple(result.cuts),
             quality=result.quality,
             mark=result.mark,
-            stops=tuple(f"{side} at S {height:.0f} mm" for side, height in result.stops.items()),
+            stops=tuple(f"{side} at S {height:z.0f} mm" for side, height in result.stops.items()),
             edited=result.mark == "edited",
         )
 
@@ -61,7 +61,7 @@ class Measurement:
         return cls(organ.name, organ.label, found=False, reason=reason)
 
 
-def results_of(scan: Scan, segments: Mapping[Organ, Region]) -> dict[Organ, OrganResult]:
+def results_of(scan: Scan, segments: Mapping[Organ, Field]) -> dict[Organ, OrganResult]:
     """Of segments that may overlap."""
     view = View.of(scan)
     return {
@@ -96,7 +96,7 @@ def with_details(
         row = replace(row, median_intensity=_rounded(median), sd_intensity=_rounded(sd))
         if row.organ not in _WITH_PARENCHYMA:
             return row
-        lesions = [one for organ, one in results.items() if organ.facts.part_of == row.organ]
+        lesions = [one for organ, one in results.items() if row.organ in organ.hosts]
         return replace(row, parenchyma_intensity=_rounded(parenchyma(values, _without(result, lesions))))
 
     return in_threads(lambda row: detailed(row, named[row.organ]) if row.organ in named else row, rows)

@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 
 from OWTEngine.inference.collecting import surroundings
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.layers import Layer
 from OWTEngine.inference.model import Model
 from OWTEngine.inference.separating import reach
 from OWTEngine.inference.sharpening import lesion_detail, organ_detail
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.threads import in_threads
 from OWTEngine.tokens.detail import Detail

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-import cc3d
 import numpy as np
 
 from OWTEngine.errors import InputError
-from OWTEngine.inference.fields import Field, highest
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import Field, highest, host_of
 from OWTEngine.scans.placement import lay_on
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
@@ -92,12 +91,12 @@ def _joined(host: Field | None, lesions: Field, grid: Grid, join: np.ufunc) -> F
 
 
 def _by_host(lesions: Field, hosts: Sequence[Organ], shares: Mapping[Organ, Field]) -> dict[Organ, Field]:
-    """Each lesion belongs to the host whose frame has the nearest centre."""
+    """Each host's part of the lesions."""
     present = [host for host in hosts if host in shares] or [hosts[0]]
     if len(present) == 1:
         return {present[0]: lesions}
-    pieces = cc3d.connected_components(lesions.values > 0, connectivity=26, binary_image=True)
-    centres = cc3d.statistics(pieces)["centroids"] + [side.start for side in lesions.box]
-    middles = np.array([[(side.start + side.stop) / 2 for side in shares[host].box] for host in present])
-    nearest = np.linalg.norm(centres[:, None] - middles, axis=2).argmin(1)[pieces]
-    return {host: Field(lesions.box, lesions.values * (nearest == n)) for n, host in enumerate(present)}
+    parts = {host: np.zeros_like(lesions.values) for host in present}
+    for piece in lesions.pieces():
+        host = host_of(piece, {one: shares[one] for one in present})
+        np.copyto(parts[host], lesions.values, where=piece.on(lesions.box))
+    return {host: Field(lesions.box, values) for host, values in parts.items()}

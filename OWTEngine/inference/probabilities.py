@@ -9,9 +9,9 @@ from OWTEngine.errors import InputError
 from OWTEngine.files import atomic
 from OWTEngine.inference.api import Names, masked_groups
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.fields import Field, highest
 from OWTEngine.inference.layers import place
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import Field, highest
 from OWTEngine.scans.formats import MASK_DESCRIPTION, extension
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import check_not_input

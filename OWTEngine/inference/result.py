@@ -7,7 +7,8 @@ import numpy as np
 
 from OWTEngine.inference.view import View
 from OWTEngine.organs import Organ
-from OWTEngine.scans.scan import Box, Scan, bounding_box, placed
+from OWTEngine.scans.fields import Field
+from OWTEngine.scans.scan import Box, Scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +27,13 @@ class OrganResult:
         ``view`` is that of the scan, on any grid. ``within`` is a box that is known to hold the organ, and saves time.
         """
         within = within or labels.grid.whole
-        inside = labels.voxels[within] == organ.label
-        if (tight := bounding_box(inside)) is None:
+        if (own := Field(within, labels.voxels[within] == organ.label).tight()) is None:
             return None
-        box = placed(tight, within)
-        return cls(organ, box, Scan(inside[tight], labels.grid.crop(box).affine), view)
+        return cls(organ, own.box, Scan(own.values, labels.grid.crop(own.box).affine), view)
+
+    @property
+    def field(self) -> Field:
+        return Field(self.box, self.mask.voxels)
 
     @property
     def volume_ml(self) -> float:

@@ -6,10 +6,10 @@ import cc3d
 import numpy as np
 
 from OWTEngine.inference.attention import as_blocks
-from OWTEngine.inference.fields import grown
 from OWTEngine.inference.folder import Description
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import grown
 
 _IN_PLANE = (1, 2)  # axes
 _LEAST_ML = 0.1  # a ball of 6 mm: the grid shows nothing smaller

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.layers import Layer, place, slabs, unit_picture
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.resample import SHARP
 from OWTEngine.scans.scan import Box, Grid, Scan
 from OWTEngine.tokens.detail import Detail

@@ -1,7 +1,6 @@
 """What an organ's tokens say of its tissue and its lesions, as a few numbers."""
 
-from collections.abc import Sequence
-from math import dist, isnan, nan
+from math import isnan, nan
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,6 +11,7 @@ from OWTEngine.inference.folder import Description
 from OWTEngine.inference.lesions import Lesion, case_lesions, largest_first
 from OWTEngine.inference.phase import PHASES, phase_of
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import host_of
 from OWTEngine.search.signature import TIP, signature_of
 
 _MR_WINDOW = (0, 400)  # MR has no units, so its window is given the width of the CT models'
@@ -100,16 +100,13 @@ def lesions_within(case: Case, organ: Organ) -> list[Lesion]:
         groups = [group for group in lesion_groups(case.model.description, organ) if group in case.groups]
         for group in groups:
             result = case.result(group)
-            found += case_lesions(case, result) if result else []
-            if len(hosts := case.model.description.hosts(group)) > 1:  # such as tumours of either kidney
-                found = [lesion for lesion in found if _host_of(case, lesion, hosts) == organ]
+            own = case_lesions(case, result) if result else []
+            if own and len(hosts := case.model.description.hosts(group)) > 1:  # such as tumours of either kidney
+                masks = {host: one.field for host in hosts if (one := case.result(host))}
+                own = [lesion for lesion in own if host_of(lesion.result.field, masks) == organ]
+            found += own
         known[organ] = largest_first(found)
     return known[organ]
-
-
-def _host_of(case: Case, lesion: Lesion, hosts: Sequence[Organ]) -> Organ:
-    centres = {host: signature.centre_ras for host in hosts if (signature := signature_of(case, host))}
-    return min(centres, key=lambda host: dist(centres[host], lesion.result.centre_ras))
 
 
 def lesion_groups(model: Description, organ: Organ) -> list[Organ]:

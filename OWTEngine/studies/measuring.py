@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from OWTEngine.datasets.masks import Mask, read_mask
-from OWTEngine.inference.lesions import largest_first, lesions_in
+from OWTEngine.inference.lesions import largest_first, lesion_percents, lesions_in
 from OWTEngine.inference.measure import Measurement, results_of, rows_of
 from OWTEngine.organs import Organ
 from OWTEngine.scans.read import read_scan
@@ -35,10 +33,4 @@ def measure(scan: str | Path | Scan, mask: str | Path | Mask, organs: Sequence[O
         return Measured(mask.organs, rows, notes)
     groups = [result for organ, result in results.items() if organ.facts.part_of]
     lesions = largest_first([lesion for group in groups for lesion in lesions_in(group, scan.voxels[group.box])])
-    sizes = {organ.name: np.count_nonzero(inside) for organ, (_, inside) in mask.segments.items()}
-    percent = {
-        organ.name: float(f"{100 * sizes[organ.name] / sizes[organ.facts.part_of]:.3g}")
-        for organ in results
-        if organ.facts.part_of in sizes
-    }
-    return Measured(mask.organs, rows, notes, [lesion.row() for lesion in lesions], percent)
+    return Measured(mask.organs, rows, notes, [lesion.row() for lesion in lesions], lesion_percents(results))

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.fields import overlap, shape_of, union
 from OWTEngine.inference.layers import Layer, blank_of, lay, slabs
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import overlap, shape_of, union
 from OWTEngine.scans.scan import Box, Grid, bounding_box, placed
 from OWTEngine.worker.mailbox import Mailbox, Reply
 

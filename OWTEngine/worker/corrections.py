@@ -6,14 +6,13 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.layers import place
 from OWTEngine.inference.lesions import lesions_in, percent_of_hosts
 from OWTEngine.inference.measure import results_of, rows_of
 from OWTEngine.inference.quality import EDITED
 from OWTEngine.organs import Organ
-from OWTEngine.scans.regions import union
-from OWTEngine.scans.scan import Grid, Scan, bounding_box, placed
+from OWTEngine.scans.fields import Field, highest, host_of
+from OWTEngine.scans.scan import Grid, Scan
 from OWTEngine.worker.outlines import Drawing, Outline, Part
 from OWTEngine.worker.replies import Row
 
@@ -62,21 +61,20 @@ class Corrections:
 
     def _merge(self, groups: Sequence[Organ]) -> dict[Organ, Field]:
         laid = {group: [self._laid[part.identifier] for part in self._drawing.parts[group]] for group in groups}
-        return {group: Field(*union(masks)) for group, own in laid.items() if (masks := list(filter(None, own)))}
+        return {group: highest(masks) for group, own in laid.items() if (masks := list(filter(None, own)))}
 
     def _nest(self, group: Organ, part: Part, hosts: Sequence[Organ]) -> None:
         if not hosts or (lesion := self._laid[part.identifier]) is None:
             return
-        shared = {host: lesion.values & self.masks[host].on(lesion.box) for host in hosts}
-        within = np.logical_or.reduce(list(shared.values()))
+        within = lesion.values & np.logical_or.reduce([self.masks[host].on(lesion.box) for host in hosts])
         if np.array_equal(within, lesion.values):
             return
         if part.touched:
-            host = min(hosts, key=lambda one: (not shared[one].any(), _distance(self.masks[one], lesion)))
-            self.masks[host] = Field(*union([self.masks[host], lesion]))
+            host = host_of(lesion, {one: self.masks[one] for one in hosts})
+            self.masks[host] = highest([self.masks[host], lesion])
             self.edited.add(host)
         elif self.edited.intersection(hosts):
-            self._laid[part.identifier] = _tight(Field(lesion.box, within))
+            self._laid[part.identifier] = Field(lesion.box, within).tight()
             self.edited.add(group)
 
     def _lesions(self, group: Organ, scan: Scan) -> Row:
@@ -99,16 +97,4 @@ def _lay(outline: Outline | None, grid: Grid) -> Field | None:
     if outline is None:
         return None
     box, values = place(outline.unpack(), outline.grid, grid)
-    return _tight(Field(box, values if values.dtype == bool else values > 0.5))
-
-
-def _tight(mask: Field) -> Field | None:
-    if (tight := bounding_box(mask.values)) is None:
-        return None
-    return Field(placed(tight, mask.box), mask.values[tight])
-
-
-def _distance(one: Field, other: Field) -> float:
-    """Between the middles of their boxes, in voxels."""
-    first, second = ([(side.start + side.stop) / 2 for side in mask.box] for mask in (one, other))
-    return float(np.linalg.norm(np.subtract(first, second)))
+    return Field(box, values if values.dtype == bool else values > 0.5).tight()

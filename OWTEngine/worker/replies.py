@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from OWTEngine.datasets.masks import Mask
-from OWTEngine.inference.lesions import Lesion, lesions_in, percent_of_hosts
+from OWTEngine.inference.lesions import Lesion, lesion_percents, lesions_in
 from OWTEngine.inference.measure import results_of, rows_of
 from OWTEngine.inference.result import OrganResult
 from OWTEngine.organs import Organ
@@ -50,9 +50,6 @@ def mask_reply(scan: Scan, mask: Mask, rows: Sequence[Row] | None = None) -> Rep
     results = results_of(scan, mask.segments)
     rows = rows or [asdict(one) for one in rows_of(results, mask.organs, scan)]
     lesions: dict[Organ, list[Lesion]] = {group: [] for group in mask.organs if group.facts.part_of}
-    percents = {}
     for group in lesions.keys() & results.keys():
         lesions[group] = lesions_in(results[group], scan.voxels[results[group].box])
-        hosts = [result.mask.voxels for organ, result in results.items() if organ.name == group.facts.part_of]
-        percents[group.name] = percent_of_hosts(results[group].mask.voxels, hosts) or 0.0
-    return segments_reply(scan, rows, results, lesions, percents) | {"notes": mask.notes}
+    return segments_reply(scan, rows, results, lesions, lesion_percents(results)) | {"notes": mask.notes}

@@ -56,7 +56,7 @@ class Reviewing:
             self._shown = name, *review.read(name)
         _, scan, earlier = self._shown
         organs = _with_labels(list(drawing.parts), [*review.entry(name).organs, *earlier.organs])
-        segments = {organs[group]: (box, mask) for group, (box, mask) in Corrections(drawing, scan.grid).masks.items()}
+        segments = {organs[group]: mask for group, mask in Corrections(drawing, scan.grid).masks.items()}
         mask = Mask(scan, tuple(dict.fromkeys([*earlier.organs, *organs.values()])), segments)
         return {"case": _case(review.save_mask(name, mask.labels, scan, mask.organs)), "notes": review.notes}
 

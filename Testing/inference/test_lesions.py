@@ -25,13 +25,13 @@ from OWTEngine.cli import main
 from OWTEngine.evaluation.metrics import dice
 from OWTEngine.inference import collecting
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.fields import Field
 from OWTEngine.inference.framed import _filled
 from OWTEngine.inference.lesions import axial_diameter_mm
 from OWTEngine.inference.model import Model
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.inference.separating import Separation
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import Field
 from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Grid
 from OWTEngine.scans.write import write_mask

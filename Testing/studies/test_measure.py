@@ -10,6 +10,7 @@ import SimpleITK
 from OWTEngine import Scan, load_tokens, measure, segment, segment_many
 from OWTEngine.cli import main
 from OWTEngine.inference.tissue import parenchyma
+from OWTEngine.organs import Organ
 from Testing.phantoms import phantom
 from Testing.released.relocate import STORED
 from Testing.scans.dicom_writer import write_series
@@ -95,6 +96,19 @@ def test_lesions_are_listed_and_count_as_liver(tmp_path):
     assert result.measurements[0].volume_ml == pytest.approx(whole, abs=0.051)
     assert [lesion["volume_ml"] for lesion in result.lesions] == [3.1]
     assert result.lesion_percent["liver_lesions"] == pytest.approx(307.2 / whole, rel=0.01)
+
+
+def test_a_kidney_tumour_counts_towards_the_kidney_that_it_touches(tmp_path):
+    scan, labels = phantom()
+    organs = [Organ("right_kidney", 1), Organ("left_kidney", 2), Organ("tumour", 3, ("right_kidney", "left_kidney"))]
+    labels.voxels[:] = 0
+    labels.voxels[2:6, 2:6, 2:30] = 1  # so long that the other kidney's middle is nearer to the tumour
+    labels.voxels[2:6, 2:6, 30:32] = 3
+    labels.voxels[2:6, 2:6, 34:44] = 2
+    result = measure(scan, save(labels, tmp_path / "a.nii"), organs)
+    volumes = [row.volume_ml / labels.grid.voxel_ml / 16 for row in result.measurements]
+    assert volumes == pytest.approx([30, 10, 2], abs=0.1)
+    assert result.lesion_percent == {"tumour": 5.0}
 
 
 def test_encode_makes_tokens_from_a_mask_or_a_batch(tmp_path):

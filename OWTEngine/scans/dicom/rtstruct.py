@@ -12,7 +12,8 @@ from OWTEngine.scans.contours import trace
 from OWTEngine.scans.dicom.archives import closing_zips
 from OWTEngine.scans.dicom.headers import Slice
 from OWTEngine.scans.dicom.writing import Encoder, References, coded, item
-from OWTEngine.scans.regions import Region, regions_of
+from OWTEngine.scans.fields import Field
+from OWTEngine.scans.regions import regions_of
 from OWTEngine.scans.scan import Scan
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # retired, but what planning systems expect of a referenced study
@@ -62,7 +63,7 @@ def write_rtstruct(mask: Scan, path: Path, description: str, organs: Sequence[Or
     encoder.save(dataset, path, "ROIContourSequence", drawn)
 
 
-def _outlines(region: Region, planes: Sequence[tuple[Slice, int]]) -> Iterator[tuple[Slice, np.ndarray]]:
+def _outlines(region: Field, planes: Sequence[tuple[Slice, int]]) -> Iterator[tuple[Slice, np.ndarray]]:
     """Each contour's slice, and its points in LPS millimetres."""
     (depth, rows, columns), inside = region
     for one, k in planes:

@@ -6,11 +6,10 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from OWTEngine.errors import InputError
 from OWTEngine.inference.folder import describe
 from OWTEngine.organs import Organ
+from OWTEngine.scans.fields import host_of
 from OWTEngine.studies.follow_up.alignment import Alignment, align
 from OWTEngine.studies.follow_up.conditions import Conditions
 from OWTEngine.studies.follow_up.lesions import Burden, LesionChange, Side, burden, described, lesion_changes
@@ -165,12 +164,11 @@ def _common_limits(before: Timepoint, after: Timepoint) -> Limits:
 
 def _by_organ(timepoint: Timepoint, group: Organ) -> dict[str, list[Shape]]:
     """The group's lesions in each of its organs, such as the two kidneys."""
-    hosts = [timepoint.organs[one.name] for one in timepoint.model.hosts(group) if one.name in timepoint.organs]
+    hosts = {one.name: timepoint.results[one].field for one in timepoint.model.hosts(group) if one in timepoint.results}
     lesions: dict[str, list[Shape]] = {}
     for shape in timepoint.lesions:
         if shape.result.organ.name == group.name:
-            host = hosts[np.argmax([host.filled(shape.points).mean() for host in hosts])]
-            lesions.setdefault(host.result.organ.name, []).append(shape)
+            lesions.setdefault(host_of(shape.result.field, hosts), []).append(shape)
     return lesions
 
 

@@ -18,7 +18,7 @@ def organ_cells(row: OrganChange) -> list[str]:
     attenuation = _ABSENT
     if row.change_hu is not None:
         verdict = _verdict(row.attenuation_changed, row.change_hu, "brighter", "darker")
-        attenuation = f"{row.before_hu:.0f} to {row.after_hu:.0f} HU, {verdict}"
+        attenuation = f"{row.before_hu:z.0f} to {row.after_hu:z.0f} HU, {verdict}"
     return [
         title(row.organ),
         _number(row.before_ml),
@@ -69,7 +69,7 @@ def totals(comparison: Comparison) -> list[str]:
 
 
 def _total(row: Burden) -> str:
-    percent = "" if row.change_percent is None else f" ({row.change_percent:+.0f}%)"
+    percent = "" if row.change_percent is None else f" ({row.change_percent:+z.0f}%)"
     status = "within limit" if row.status == STABLE else row.status
     return f"Total of {title(row.group)}: {_number(row.before_ml)} to {_number(row.after_ml)} mL{percent}, {status}."
 

@@ -110,7 +110,7 @@ def _lesion_cells(row: table.Row) -> list[str]:
     name = row["lesion"] + "\n(edited)" * row["edited"]
     if not row["found"]:
         return [name, "", "", "", ""]
-    centre = ", ".join(f"{value:.0f}" for value in row["centre_ras"]) + "\ncut off" * bool(row["cut_off"])
+    centre = ", ".join(f"{value:z.0f}" for value in row["centre_ras"]) + "\ncut off" * bool(row["cut_off"])
     volume = controls.number(row["volume_ml"]) if row["volume_ml"] else "< 0.1"
     return [name, volume, _length(row["diameter_mm"]), controls.number(row["mean_intensity"]), centre]
 

@@ -1,11 +1,13 @@
-"""Values that fill a box of the model's grid, and are zero beyond it."""
+"""Values that fill a box of a grid, and are zero beyond it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import dist
 from typing import NamedTuple
 
+import cc3d
 import numpy as np
 
-from OWTEngine.scans.scan import Box, bounding_box
+from OWTEngine.scans.scan import Box, bounding_box, placed
 
 
 class Field(NamedTuple):
@@ -18,6 +20,21 @@ class Field(NamedTuple):
         if common := overlap(box, self.box):
             values[common[0]] = self.values[common[1]]
         return values
+
+    def tight(self) -> "Field | None":
+        """In the least box that holds all but zeros, or None if there is nothing else."""
+        if (box := bounding_box(self.values)) is None:
+            return None
+        return Field(placed(box, self.box), self.values[box])
+
+    def pieces(self) -> list["Field"]:
+        """A mask for each connected piece of what is not zero, in its own least box."""
+        numbers = cc3d.connected_components(np.ascontiguousarray(self.values > 0), connectivity=26, binary_image=True)
+        pieces = []
+        for number, sides in enumerate(cc3d.statistics(numbers)["bounding_boxes"][1:], 1):
+            box = tuple(slice(int(side.start), int(side.stop)) for side in sides)
+            pieces.append(Field(placed(box, self.box), numbers[box] == number))
+        return pieces
 
     def framed(self, margin: tuple[int, ...], within: Box) -> "Field | None":
         """In a frame of whole 2x2 cells round the values over a half, or None if there are none."""
@@ -32,8 +49,32 @@ class Field(NamedTuple):
 
 
 def highest(fields: Sequence[Field]) -> Field:
+    """Of values that are not negative. For masks, that is their union."""
+    if len(fields) == 1:
+        return fields[0]
     box = union([field.box for field in fields])
-    return Field(box, np.max([field.on(box) for field in fields], 0))
+    values = np.zeros(shape_of(box), np.result_type(*(field.values for field in fields)))
+    for field in fields:
+        if common := overlap(box, field.box):
+            np.maximum(values[common[0]], field.values, out=values[common[0]])
+    return Field(box, values)
+
+
+def contact(mask: Field, other: Field) -> int:
+    """How many of the other's voxels over a half lie in a mask or beside it."""
+    box = tuple(slice(side.start - 1, side.stop + 1) for side in mask.box)
+    return int(np.count_nonzero(grown(mask.on(box)) & (other.on(box) > 0.5)))
+
+
+def host_of[Host](lesion: Field, hosts: Mapping[Host, Field]) -> Host:
+    """Which organ a lesion is in, as of two kidneys: the one that it touches most, or else the nearest."""
+    if len(hosts) == 1:
+        return next(iter(hosts))
+
+    def middle(field: Field) -> list[float]:
+        return [(side.start + side.stop) / 2 for side in field.box]
+
+    return min(hosts, key=lambda host: (-contact(lesion, hosts[host]), dist(middle(lesion), middle(hosts[host]))))
 
 
 def shape_of(box: Box) -> tuple[int, ...]:
