@@ -88,7 +88,7 @@ class Description:
 
 
 def write_description(folder: Path, entries: dict[str, Any]) -> None:
-    graphs = {path.name: digest(path.read_bytes()) for path in sorted(folder.glob("*.onnx*"))}
+    graphs = {path.name: sha256(path.read_bytes()) for path in sorted(folder.glob("*.onnx*"))}
     fields = {name: Organ(name, label).facts.field_mm for label, name in enumerate(entries["organs"], 1)}
     text = json.dumps({"version": VERSION, "field_mm": fields, **entries, "graphs": graphs}, indent=1)
     (folder / "model.json").write_text(text + "\n", "utf-8")
@@ -105,7 +105,7 @@ def describe(model: str | Path) -> Description:
         )
     try:
         entries = json.loads((folder / "model.json").read_bytes())
-        content = digest(json.dumps(entries, sort_keys=True).encode())
+        content = sha256(json.dumps(entries, sort_keys=True).encode())
         if (version := entries.pop("version")) > VERSION:
             raise InputError(f"The model in {folder} was made by a newer OWTEngine. Upgrade OWTEngine to use it.")
         if version == 1:
@@ -128,7 +128,7 @@ def find_by_hash(content: str) -> Description | None:
     return next((description for description in descriptions if description.hash == content), None)
 
 
-def digest(content: bytes) -> str:
+def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 

@@ -20,7 +20,7 @@ from OWTEngine.inference.outlines import (
     widened_hosts,
 )
 from OWTEngine.inference.pieces import cavities
-from OWTEngine.inference.placing import Placing, place
+from OWTEngine.inference.placing import Placing, find_placing
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.organs import BACKGROUND, PAIRS, Organ
 from OWTEngine.scans.fields import Field, grown, shape_of, union
@@ -48,7 +48,7 @@ class FramedCodec:
 
     def tokenize(self, scan: Scan, background: bool, lesions: bool = False, labels: Scan | None = None) -> Tokens:
         description = self._description
-        placing = place(scan, description, self._graphs)
+        placing = find_placing(scan, description, self._graphs)
         shares, reasons = shares_of(labels, description, placing.grid) if labels else self._found(placing)
         edited = {*shares, *reasons} if labels else set()
         outlined = {group: shares.pop(group, None) for group in description.lesions if group in edited}

@@ -41,7 +41,7 @@ class Placing:
     findings: Findings
 
 
-def place(scan: Scan, description: Description, graphs: Graphs) -> Placing:
+def find_placing(scan: Scan, description: Description, graphs: Graphs) -> Placing:
     framing = Framing(**description.framing)
     best = _best_pose(scan, framing, description, graphs)
     scales = [] if framing.field else _smaller_scales(best, description)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from OWTEngine.inference.folder import Description, damaged, digest
+from OWTEngine.inference.folder import Description, damaged, sha256
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.threads import thread_count
 
@@ -42,7 +42,7 @@ class Graphs:
             if name not in self._sessions:
                 path = self._description.folder / f"{name}.onnx"
                 content = path.read_bytes() if path.is_file() else b""
-                if digest(content) != self._description.graphs.get(path.name):
+                if sha256(content) != self._description.graphs.get(path.name):
                     raise damaged(path)
                 self._sessions[name] = _session(content)
         return self._sessions[name]

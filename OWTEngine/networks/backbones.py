@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from OWTEngine.networks.blocks import LinearAttentionBlock
 
-type Shape = tuple[int, int, int, int]  # of one input: (channels, D, H, W)
+type InputShape = tuple[int, int, int, int]  # of one input: (channels, D, H, W)
 Attention = Literal["linear", "softmax"]
 
 
-def patch_grid(shape: Shape, patch: int) -> tuple[int, int, int]:
+def patch_grid(shape: InputShape, patch: int) -> tuple[int, int, int]:
     """(d, h, w): an input's size in patches, which are one slice thick."""
     _, depth, height, width = shape
     if height % patch or width % patch:

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from OWTEngine.networks.backbones import Attention, Shape, from_patches, patch_grid, start_like_mae, to_patches
+from OWTEngine.networks.backbones import Attention, InputShape, from_patches, patch_grid, start_like_mae, to_patches
 from OWTEngine.networks.decoder import PatchDecoder
 from OWTEngine.networks.encoder import PatchEncoder
 
@@ -20,7 +20,7 @@ class MAE(nn.Module):
 
     def __init__(
         self,
-        shape: Shape,
+        shape: InputShape,
         *,
         attention: Attention = "linear",
         mask: float = 0.75,
@@ -66,7 +66,7 @@ class Segmenter(nn.Module):
 
     def __init__(
         self,
-        shape: Shape,
+        shape: InputShape,
         classes: int,
         *,
         kind: Literal["unet", "unet++", "attention-unet", "swin-unet"] = "unet",

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from OWTEngine.networks.backbones import Shape, patch_grid
+from OWTEngine.networks.backbones import InputShape, patch_grid
 from OWTEngine.networks.blocks import cosines
 
 
@@ -20,7 +20,7 @@ class Tiling(nn.Module):
 
     waves: Tensor
 
-    def __init__(self, shape: Shape, patch: int, tile: int, width: int) -> None:
+    def __init__(self, shape: InputShape, patch: int, tile: int, width: int) -> None:
         super().__init__()
         _, rows, columns = patch_grid(shape, patch)
         self.size = (tile, tile) if tile else (rows, columns)
@@ -55,7 +55,7 @@ class SliceEncoder(nn.Module):
 
     places: Tensor
 
-    def __init__(self, shape: Shape, context: int, widths: Sequence[int], blocks: int, patch: int, tiling: Tiling):
+    def __init__(self, shape: InputShape, context: int, widths: Sequence[int], blocks: int, patch: int, tiling: Tiling):
         super().__init__()
         channels, _, rows, columns = shape
         patch_grid(shape, 2 ** len(widths))
@@ -104,7 +104,7 @@ class SliceEncoder(nn.Module):
 class SliceDecoder(nn.Module):
     """Residual convolutions from the patches' resolution up. It takes the encoder's ``widths``."""
 
-    def __init__(self, shape: Shape, widths: Sequence[int], blocks: int, patch: int, tiling: Tiling) -> None:
+    def __init__(self, shape: InputShape, widths: Sequence[int], blocks: int, patch: int, tiling: Tiling) -> None:
         super().__init__()
         self.tiling = tiling
         *finer, first = widths[: _level(patch, widths) + 1]

@@ -40,7 +40,7 @@ class PatchDecoder(nn.Module):
 
     def __init__(
         self,
-        shape: backbones.Shape,
+        shape: backbones.InputShape,
         patch: int,
         width: int,
         heads: int,
@@ -65,7 +65,7 @@ class PatchDecoder(nn.Module):
 class VQGANDecoder(nn.Module):
     """VQGAN's decoder on each slice. It takes the encoder's ``widths``, and has one more block at each level."""
 
-    def __init__(self, shape: backbones.Shape, widths: Sequence[int], blocks: int, width: int) -> None:
+    def __init__(self, shape: backbones.InputShape, widths: Sequence[int], blocks: int, width: int) -> None:
         super().__init__()
         self.grid = backbones.patch_grid(shape, 2 ** (len(widths) - 1))
         layers = [nn.Conv2d(width, widths[-1], 3, padding=1), *backbones.vqgan_middle(widths[-1])]

@@ -57,7 +57,7 @@ class PatchEncoder(nn.Module):
 
     def __init__(
         self,
-        shape: backbones.Shape,
+        shape: backbones.InputShape,
         patch: int,
         width: int,
         heads: int,
@@ -81,7 +81,7 @@ class PatchEncoder(nn.Module):
 class VQGANEncoder(nn.Module):
     """VQGAN's encoder on each slice, with no codebook. ``widths`` are its levels', each half as fine as the last."""
 
-    def __init__(self, shape: backbones.Shape, widths: Sequence[int], blocks: int, width: int) -> None:
+    def __init__(self, shape: backbones.InputShape, widths: Sequence[int], blocks: int, width: int) -> None:
         super().__init__()
         self.grid = backbones.patch_grid(shape, 2 ** (len(widths) - 1))
         layers: list[nn.Module] = [nn.Conv2d(shape[0], widths[0], 3, padding=1)]

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from OWTEngine.networks.backbones import Shape, start_like_mae
+from OWTEngine.networks.backbones import InputShape, start_like_mae
 from OWTEngine.networks.collector import AttentionCollector, Prompts
 from OWTEngine.networks.convolutional import SliceDecoder, SliceEncoder, Tiling
 from OWTEngine.networks.decoder import PatchDecoder, VQGANDecoder
@@ -33,7 +33,7 @@ class PaperOWT(nn.Module):
 
     def __init__(
         self,
-        shape: Shape,
+        shape: InputShape,
         groups: int,
         text: Tensor | None = None,
         context: int = 0,

@@ -25,8 +25,8 @@ from OWTEngine.scans.read import read_scan
 from OWTEngine.scans.scan import Scan
 from OWTEngine.search.aspects import ALL, parse_aspects
 from OWTEngine.search.catalogue import Catalogue
-from OWTEngine.search.comparison import Comparison
 from OWTEngine.search.corrections import encode_again
+from OWTEngine.search.matching import Matching
 from OWTEngine.search.question import check_up_to_date, choose_phase, signatures_of, what_it_lacks
 from OWTEngine.search.remarks import remarks
 from OWTEngine.search.results import Answer, Entry, Match, Place
@@ -169,21 +169,21 @@ class Library:
             itself = catalogue.known[case]
             patient = patient or (case.scan.visit.patient if case.scan else None)
             own = np.isin(numbers, database.cases_of(patient, itself))
-            comparison = Comparison(catalogue, case, organs, aspects, own | (numbers == itself))
+            matching = Matching(catalogue, case, organs, aspects, own | (numbers == itself))
 
             listed = numbers != itself
             if where.strip():
                 listed &= np.isin(numbers, _noted(database, where))
             if wanted_phase:
-                phases = [catalogue.traits(organ).phase for organ in comparison.organs]
+                phases = [catalogue.traits(organ).phase for organ in matching.organs]
                 listed &= np.equal(phases, PHASES.index(wanted_phase)).any(0)
-            order = comparison.order(farthest, whole)
+            order = matching.order(farthest, whole)
             rows = [row for kind in (~own, own) for row in order[(listed & kind)[order]][:top]]
-            matches = [comparison.match(row, _checked_entry(database, int(numbers[row]), case)) for row in rows]
-            standings = tuple(map(comparison.standing, comparison.organs))
-        notes = remarks(case, standings, [] if farthest else matches, comparison.aspects, aspects)
+            matches = [matching.match(row, _checked_entry(database, int(numbers[row]), case)) for row in rows]
+            standings = tuple(map(matching.standing, matching.organs))
+        notes = remarks(case, standings, [] if farthest else matches, matching.aspects, aspects)
         outdated = what_it_lacks(self.store.folder, model)
-        return Answer(matches, standings, comparison.aspects, case_phase(case), notes, outdated)
+        return Answer(matches, standings, matching.aspects, case_phase(case), notes, outdated)
 
     @contextmanager
     def catalogue(self, model: Model) -> Iterator[Catalogue]:

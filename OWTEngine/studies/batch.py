@@ -14,7 +14,7 @@ from tqdm import tqdm
 from OWTEngine.errors import InputError
 from OWTEngine.inference.api import Names, Segmentation, segment
 from OWTEngine.inference.case import ModelLike
-from OWTEngine.inference.folder import bundled_names, describe, digest
+from OWTEngine.inference.folder import bundled_names, describe, sha256
 from OWTEngine.inference.measure import with_details
 from OWTEngine.inference.model import load_model
 from OWTEngine.scans.colour_table import write_beside
@@ -89,7 +89,7 @@ class _Settings:
             models[0].select(organs)
         self.made_by = {one.name: made_by(one, method, threshold) for one in models}
         self.models = {one.name: one for one in models}
-        self.digest = digest(json.dumps([organs, method, threshold, [one.hash for one in models]]).encode())
+        self.digest = sha256(json.dumps([organs, method, threshold, [one.hash for one in models]]).encode())
         self.segment = partial(segment, organs=organs, model=model, mask=method, threshold=threshold)
 
 

@@ -13,7 +13,7 @@ from OWTEngine.inference.quality import EDITED
 from OWTEngine.organs import Organ
 from OWTEngine.scans.fields import Field, highest, host_of
 from OWTEngine.scans.scan import Grid, Scan
-from OWTEngine.worker.outlines import Drawing, Outline, Part
+from OWTEngine.worker.outlines import Drawing, DrawnSegment, Outline
 from OWTEngine.worker.replies import Row
 
 _OUTSIDE = "outside the edited organ"
@@ -63,7 +63,7 @@ class Corrections:
         laid = {group: [self._laid[part.identifier] for part in self._drawing.parts[group]] for group in groups}
         return {group: highest(masks) for group, own in laid.items() if (masks := list(filter(None, own)))}
 
-    def _nest(self, group: Organ, part: Part, hosts: Sequence[Organ]) -> None:
+    def _nest(self, group: Organ, part: DrawnSegment, hosts: Sequence[Organ]) -> None:
         if not hosts or (lesion := self._laid[part.identifier]) is None:
             return
         within = lesion.values & np.logical_or.reduce([self.masks[host].on(lesion.box) for host in hosts])

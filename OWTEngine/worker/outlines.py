@@ -46,7 +46,7 @@ class Outline:
         return hashlib.sha256(repr((corners.astype(int).tolist(), self.grid.shape)).encode() + self.bits).hexdigest()
 
 
-class Part(NamedTuple):
+class DrawnSegment(NamedTuple):
     """One segment. An organ has one, and a lesion group has one for each lesion."""
 
     identifier: str
@@ -58,7 +58,7 @@ class Part(NamedTuple):
 class Drawing:
     """What a segmentation says of each group."""
 
-    parts: dict[Organ, list[Part]] = field(default_factory=dict)
+    parts: dict[Organ, list[DrawnSegment]] = field(default_factory=dict)
     edited: frozenset[Organ] = frozenset()  # groups with a touched or a missing part
     hosts: dict[Organ, list[Organ]] = field(default_factory=dict)  # each lesion group's organs
 

@@ -7,7 +7,7 @@ from typing import Any
 from OWTEngine.datasets import names
 from OWTEngine.inference.folder import Description
 from OWTEngine.organs import ORGANS, Organ
-from OWTEngine.worker.outlines import Drawing, Part
+from OWTEngine.worker.outlines import Drawing, DrawnSegment
 from OWTSlicerLib import labelmaps, segments, table
 from OWTSlicerLib.client import Steps
 
@@ -26,7 +26,7 @@ def read(node: Any, model: Description | None) -> Steps[Drawing]:
     groups = _groups(node, model)
     hosts = {name: _hosts(group, model, groups) for name, group in groups.items()}
 
-    parts: dict[str, list[Part]] = {}
+    parts: dict[str, list[DrawnSegment]] = {}
     edited = set()
     for identifier, segment in sorted(segments.each(node).items(), key=lambda item: segments.run_of(item[1])):
         made_for = segments.made_for(identifier, segment)
@@ -34,10 +34,10 @@ def read(node: Any, model: Description | None) -> Steps[Drawing]:
         outline = labelmaps.known(segment)
         if name in groups and (outline or made_for):
             parts.setdefault(name, []).append(
-                Part(identifier, outline, name != made_for or segments.is_touched(segment))
+                DrawnSegment(identifier, outline, name != made_for or segments.is_touched(segment))
             )
         if made_for in groups and made_for != name:  # as when swapped kidneys are put right
-            parts.setdefault(made_for, []).insert(0, Part(f"{identifier} gone", None, False))
+            parts.setdefault(made_for, []).insert(0, DrawnSegment(f"{identifier} gone", None, False))
 
     for name, row in rows.items():
         lesions = {lesion["segment"] for lesion in row.get("lesions", ())}

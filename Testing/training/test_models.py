@@ -16,7 +16,7 @@ from OWTEngine.inference.attention import attend
 from OWTEngine.inference.baselines import Baseline
 from OWTEngine.inference.folder import describe
 from OWTEngine.inference.model import Model
-from OWTEngine.inference.placing import place
+from OWTEngine.inference.placing import find_placing
 from OWTEngine.inference.quality import doubt
 from OWTEngine.inference.runtime import Graphs
 from OWTEngine.scans.body import prepare
@@ -117,7 +117,7 @@ def test_a_compact_export_agrees_with_torch(name, trained):
 
     scan = phantom(99)[0]
     groups = model.codec.tokenize(scan, background=True).groups
-    findings = place(scan, model.description, Graphs(model.description)).findings
+    findings = find_placing(scan, model.description, Graphs(model.description)).findings
     (liver,) = model.description.select("liver")
     inputs = findings.attention.image[groups["liver"].box].copy(), findings.found[liver].share
     tokens = network.collector(*map(torch.from_numpy, inputs), network.lattices[1])

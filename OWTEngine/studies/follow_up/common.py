@@ -13,16 +13,16 @@ _NUDGE_MM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class CommonPart:
     shape: Shape
     kept: np.ndarray  # which of the shape's points belong to it
 
     @classmethod
-    def of(cls, shape: Shape, other: Known, to_other: np.ndarray) -> "Part":
+    def of(cls, shape: Shape, other: Known, to_other: np.ndarray) -> "CommonPart":
         return cls(shape, shape.trusted & other(moved(shape.points, to_other)))
 
     @classmethod
-    def all_of(cls, shape: Shape) -> "Part":
+    def all_of(cls, shape: Shape) -> "CommonPart":
         return cls(shape, np.ones(len(shape.points), bool))
 
     @property
@@ -34,11 +34,11 @@ class Part:
         return self.fraction * self.shape.volume_ml
 
 
-def common_parts(before: Shape, after: Shape, matrix: np.ndarray) -> tuple[Part, Part]:
+def common_parts(before: Shape, after: Shape, matrix: np.ndarray) -> tuple[CommonPart, CommonPart]:
     """``matrix`` takes RAS points of the earlier scan to the later."""
     if before.whole and after.whole:
-        return Part.all_of(before), Part.all_of(after)
-    return Part.of(before, after.known, matrix), Part.of(after, before.known, np.linalg.inv(matrix))
+        return CommonPart.all_of(before), CommonPart.all_of(after)
+    return CommonPart.of(before, after.known, matrix), CommonPart.of(after, before.known, np.linalg.inv(matrix))
 
 
 def slip_per_mm(before: Shape, after: Shape, matrix: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from OWTEngine.inference.lesions import axial_diameter_mm
-from OWTEngine.studies.follow_up.common import Part
+from OWTEngine.studies.follow_up.common import CommonPart
 from OWTEngine.studies.follow_up.limits import Limits
 from OWTEngine.studies.follow_up.pairing import ball_mm, pair_lesions
 from OWTEngine.studies.follow_up.shapes import Shape, moved
@@ -136,8 +136,8 @@ def _paired(
         remarks.append(f"{'merged' if len(first) > len(second) else 'split'}: {len(first)} into {len(second)}")
     before_ml, after_ml = (sum(one.volume_ml for one in side) for side in (first, second))
     if not all(one.whole for one in (*first, *second)):
-        earlier = sum(Part.of(one, second[0].known, matrix).volume_ml for one in first)
-        later = sum(Part.of(one, first[0].known, np.linalg.inv(matrix)).volume_ml for one in second)
+        earlier = sum(CommonPart.of(one, second[0].known, matrix).volume_ml for one in first)
+        later = sum(CommonPart.of(one, first[0].known, np.linalg.inv(matrix)).volume_ml for one in second)
         if earlier < _LEAST_COMMON * before_ml or later < _LEAST_COMMON * after_ml:
             return replace(row, remark="; ".join([*remarks, "much of it is outside one scan"]))
         before_ml, after_ml = earlier, later

@@ -7,7 +7,7 @@ import numpy as np
 
 from OWTEngine.organs import Organ
 from OWTEngine.studies.follow_up.alignment import Alignment
-from OWTEngine.studies.follow_up.common import Part, common_parts, slip_per_mm
+from OWTEngine.studies.follow_up.common import CommonPart, common_parts, slip_per_mm
 from OWTEngine.studies.follow_up.conditions import Conditions
 from OWTEngine.studies.follow_up.limits import Limits
 from OWTEngine.studies.follow_up.shapes import Shape
@@ -54,7 +54,7 @@ class OrganPair:
         return self.before.result.organ
 
     @cached_property
-    def parts(self) -> tuple[Part, Part]:
+    def parts(self) -> tuple[CommonPart, CommonPart]:
         return common_parts(self.before, self.after, self.alignment.scaled)
 
     @property
@@ -152,7 +152,7 @@ def unpaired_change(name: str, before: Timepoint, after: Timepoint) -> OrganChan
     return OrganChange(name, volume_ml if own is before else None, volume_ml if own is after else None, remark=remark)
 
 
-def _mean(part: Part, timepoint: Timepoint) -> float:
+def _mean(part: CommonPart, timepoint: Timepoint) -> float:
     result = part.shape.result
     if part.fraction == 1:
         return round(timepoint.means[result.organ.name], 1)

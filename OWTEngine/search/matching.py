@@ -32,7 +32,7 @@ _LEAST_OF_A_PHASE = 10  # cases, for attenuation to be placed among them alone
 type _Distances = Callable[[Organ, str], np.ndarray]  # by one aspect of one organ
 
 
-class Comparison:
+class Matching:
     """Arrays have a row for each case of the catalogue. ``own`` marks those of the query's patient, itself included."""
 
     def __init__(
