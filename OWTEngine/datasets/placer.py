@@ -12,6 +12,7 @@ from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
 _SLACK = 0.1  # voxels by which two grids may differ through rounding
+_OVERHANG_MM = 20  # by which a cropped mask may pass the scan's edge, as after a margin was added
 
 
 class Placer:
@@ -24,9 +25,7 @@ class Placer:
         self._exact = Grid(own.shape, image.affine @ mapping)
         steps = np.abs(mapping[:3, :3])
         apart = np.abs(image.to_index(own.corners()) - image.to_index(self._exact.corners())).max()
-        covered = [side.stop - side.start for side in image.box_round(self._exact)]
-        same = sorted(own.shape) == sorted(image.shape) and tuple(covered) == image.shape
-        if apart > _SLACK or not np.array_equal(steps @ steps.T, np.eye(3)) or not (all(covered) if cropped else same):
+        if apart > _SLACK or not np.array_equal(steps @ steps.T, np.eye(3)) or not _fits(self._exact, image, cropped):
             raise _elsewhere(own, image, path)
         self._as_it_is = own.shape == image.shape and np.array_equal(mapping, np.eye(4))
         self.grid = own if self._as_it_is else image  # the scan's, but for rounding
@@ -52,6 +51,16 @@ class Placer:
     @staticmethod
     def _onto(inside: np.ndarray, own: Grid, target: Grid) -> np.ndarray:
         return resample(Scan(inside, own.affine), target, smooth=False) > 0.5
+
+
+def _fits(own: Grid, image: Grid, cropped: bool) -> bool:
+    """Whether a grid with the scan's voxels lies as a mask of it would. Another scan's may share them by chance."""
+    covered = np.array([side.stop - side.start for side in image.box_round(own)])
+    size = np.ptp(image.to_index(own.corners(0.5)), axis=0).round()  # along the scan's axes
+    if np.array_equal(size, image.shape):
+        return np.array_equal(covered, size)
+    overhang_mm = (np.minimum(size, image.shape) - covered) * image.spacing  # none where one holds the other
+    return cropped and bool(covered.all() and overhang_mm.max() <= _OVERHANG_MM)
 
 
 def _elsewhere(own: Grid, image: Grid, path: Path) -> InputError:

@@ -10,6 +10,7 @@ import numpy as np
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import Description
+from OWTEngine.inference.phase import ARTERIAL, PHASES
 from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import bounding_box
 from OWTEngine.search.traits import Traits
@@ -22,6 +23,8 @@ ALL = "all"
 _LIVER_FROM = {"portal_vein": (0.45, 35), "cava": (0.66, 28), "spleen": (0.65, 26)}
 _UPTAKE = {"liver": 1.0, "gallbladder": 0.0, "stomach": 0.0}  # of contrast, beside the liver's
 _USUAL_UPTAKE = 1.4
+_PLAIN_LIVER_HU = 52
+_ARTERIAL_SHARE = 0.7  # of the liver's enhancement by those lines: fed by the portal vein, it lags. Fitted to six scans
 _RUNS = 4  # of slabs from foot to head, over which a paper model's tokens are averaged
 
 
@@ -44,6 +47,9 @@ def tissue_vectors(traits: Traits, organ: Organ, modality: str) -> np.ndarray:
         others = {name: line for name, line in _LIVER_FROM.items() if name != organ.name}
         estimates = [slope * getattr(traits, name) + start for name, (slope, start) in others.items()]
         expected = _UPTAKE.get(organ.name, _USUAL_UPTAKE) * known_mean(estimates)
+        if organ.name == "liver":
+            lagging = _PLAIN_LIVER_HU + _ARTERIAL_SHARE * (expected - _PLAIN_LIVER_HU)
+            expected = np.where(traits.phase == PHASES.index(ARTERIAL), lagging, expected)
     else:
         expected = traits.spleen * (np.nan if organ.name == "spleen" else 0.5)
     return np.column_stack(

@@ -1,5 +1,6 @@
 """A library of encoded cases: list them, note them, search them and open them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +40,8 @@ _SAME_SHARE = 0.03  # a case this near in volume, in grain and in place may be t
 _SAME_CENTRE_MM = 3.0
 _SAME_PLACE_MM = 0.05  # formats store a scan's place to different precision
 _SAME_TOKENS = 1.5  # in steps: processors may round a value to the next step
+_SHORT_WORD = 3  # letters. A longer word is also found within others, as "metasta" is
+_LETTER = r"[0-9a-z\u00df-\u052f]"  # of the scripts that part their words with spaces: Latin, Greek and Cyrillic
 
 
 class Library:
@@ -169,6 +172,7 @@ class Library:
             itself = catalogue.known[case]
             patient = patient or (case.scan.visit.patient if case.scan else None)
             own = np.isin(numbers, database.cases_of(patient, itself))
+            ungrouped = not (patient or own.any()) and database.has_patients()
             matching = Matching(catalogue, case, organs, aspects, own | (numbers == itself))
 
             listed = numbers != itself
@@ -181,7 +185,7 @@ class Library:
             rows = [row for kind in (~own, own) for row in order[(listed & kind)[order]][:top]]
             matches = [matching.match(row, _checked_entry(database, int(numbers[row]), case)) for row in rows]
             standings = tuple(map(matching.standing, matching.organs))
-        notes = remarks(case, standings, [] if farthest else matches, matching.aspects, aspects)
+        notes = remarks(case, standings, [] if farthest else matches, matching.aspects, aspects, ungrouped)
         outdated = what_it_lacks(self.store.folder, model)
         return Answer(matches, standings, matching.aspects, case_phase(case), notes, outdated)
 
@@ -237,9 +241,14 @@ def encode_scan(scan: Scan, model: Model, labels: str | Path | None = None) -> C
 
 def _noted(database: Database, text: str) -> list[int]:
     """The cases whose note has every word of the text, in any case of letters."""
-    words = _folded(text).split()
-    notes = ((number, _folded(note)) for number, note in database.notes().items())
-    return [number for number, note in notes if all(word in note for word in words)]
+    notes = {number: _folded(note) for number, note in database.notes().items()}
+    for word in _folded(text).split():
+        pattern = re.escape(word)
+        if word.isdecimal() or (word.isascii() and len(word) <= _SHORT_WORD):  # "B" is not in "bleeding"
+            pattern = rf"(?<!{_LETTER}){pattern}(?!{_LETTER})"
+        finds = re.compile(pattern).search
+        notes = {number: note for number, note in notes.items() if word in note and finds(note)}
+    return list(notes)
 
 
 def _folded(text: str) -> str:

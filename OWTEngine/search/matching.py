@@ -27,7 +27,6 @@ from OWTEngine.search.traits import Traits, traits_of
 
 _LEAST_COVER = 0.5  # of the weight of the query's whole organs, that a case must show whole to be ranked with the rest
 _ALIKE_CUT = 0.15  # a query that only just counts as whole does not put behind a case that is cut nearly as it is
-_LEAST_OF_A_PHASE = 10  # cases, for attenuation to be placed among them alone
 
 type _Distances = Callable[[Organ, str], np.ndarray]  # by one aspect of one organ
 
@@ -102,9 +101,8 @@ class Matching:
         ours = traits_of(self._query, organ)
         theirs = catalogue.traits(organ)
         peers = catalogue.whole(organ) & ~self._own
-        alike = peers & np.equal(theirs.phase, ours.phase)
-        one_phase = np.count_nonzero(alike) >= _LEAST_OF_A_PHASE
-        means = np.where(alike if one_phase else peers, theirs.mean, np.nan)
+        alike = peers & np.equal(theirs.phase, ours.phase) if ours.phase_name else peers
+        means = np.where(alike, theirs.mean, np.nan)
         volumes = np.where(peers, theirs.volume_ml, np.nan)
 
         distances = np.where(peers, _over_aspects([self._apart[organ, one] for one in self._plan[organ]]), np.nan)
@@ -117,7 +115,7 @@ class Matching:
             **vars(summary),
             volume_percentile=None if ours.fragment else unusual.percentile(ours.volume_ml, volumes),
             attenuation_percentile=None if ours.clipped else unusual.percentile(ours.mean, means),
-            attenuation_among=(one_phase and ours.phase_name) or "all",
+            attenuation_among=ours.phase_name or "all",
             isolation_percentile=None if ours.fragment else unusual.percentile(float(isolation), isolations),
             nothing_near=bool(far) and not ours.fragment,
         )

@@ -43,11 +43,13 @@ def contact_sheet(query: Case, answer: Answer) -> Image.Image:
     rows = []
     for own in answer.query:
         (organ,) = query.model.description.select([own.organ])
-        tiles = [_tile(f"query: {own.title}", thumbnail(query, organ), own, "model-generated")]
+        alone = "Nothing in the library is near" * own.nothing_near
+        tiles = [_tile(f"query: {own.title}", thumbnail(query, organ), own, "model-generated", alone)]
         for match in answer.matches:
             caption = f"#{match.entry.id} {match.entry.name}"
             if part := next((part for part in match.parts if part.organ == own.organ), None):
-                lead = f"distance {part.distance:.3f}" + ", same patient" * match.same_patient
+                far = ", far" * (own.nothing_near or not match.near)
+                lead = f"distance {part.distance:.3f}{far}" + ", same patient" * match.same_patient
                 tiles.append(_tile(caption, part.thumbnail, part, lead, match.entry.note))
             else:
                 tiles.append((short(f"not found in {caption}"), Image.new("RGB", (_TILE, _TILE))))

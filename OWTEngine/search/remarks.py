@@ -9,9 +9,17 @@ from OWTEngine.search.results import Match, Standing
 
 
 def remarks(
-    query: Case, standings: Sequence[Standing], nearest: Sequence[Match], used: Sequence[str], asked: Sequence[str]
+    query: Case,
+    standings: Sequence[Standing],
+    nearest: Sequence[Match],
+    used: Sequence[str],
+    asked: Sequence[str],
+    ungrouped: bool,
 ) -> tuple[str, ...]:
-    """``used`` are the aspects that were compared, and ``asked`` those that were named."""
+    """``used`` are the aspects that were compared, and ``asked`` those that were named.
+
+    ``ungrouped`` is true if the library knows its patients, but not the query's.
+    """
     # A vein's branches are too uncertain for a difference to be news, unless they are what was asked for.
     vessels = {organ.name for organ in query.model.description.organs if organ.facts.family == VESSELS}
     telling = [own for own in standings if own.organ not in vessels] or standings
@@ -19,6 +27,8 @@ def remarks(
     others = [match for match in nearest if not match.same_patient]
     if others and not any(match.near for match in others):
         notes.append("No listed case is near. These are only the least unlike.")
+    if ungrouped:
+        notes.append("The query has no DICOM patient ID, so other scans of its patient count as other people's.")
     for own in standings:
         if own.cut_off:
             how = "It is compared by what is in view" if own.fragment else "It counts as whole"

@@ -112,14 +112,14 @@ class Standing(Summary):
 
     volume_percentile: int | None
     attenuation_percentile: int | None
-    attenuation_among: str  # the cases of this contrast phase, or "all"
+    attenuation_among: str  # the cases of the query's contrast phase, or "all" if that is unknown
     isolation_percentile: int | None  # of the distance to its nearest neighbours
     nothing_near: bool
 
     @property
     def percentiles(self) -> str:
         """Such as "volume 97, attenuation 3 (portal venous), distance to neighbours 88"; empty if there are none."""
-        among = "" if self.attenuation_among == "all" else f" ({self.attenuation_among})"
+        among = f" ({'all phases' if self.attenuation_among == 'all' else self.attenuation_among})"
         known = [
             ("volume", self.volume_percentile, ""),
             ("attenuation", self.attenuation_percentile, among),

@@ -113,7 +113,10 @@ class Database(sqlite3.Connection):
 
     def set_note(self, number: int, note: str) -> None:
         self.entry(number)  # refuses a wrong number
-        self.execute("UPDATE cases SET note = ? WHERE id = ?", (note, number))
+        try:
+            self.execute("UPDATE cases SET note = ? WHERE id = ?", (note, number))
+        except UnicodeEncodeError as error:
+            raise InputError("The note holds bytes that are not UTF-8. Set the terminal to UTF-8.") from error
 
     def notes(self) -> dict[int, str]:
         return dict(self.execute("SELECT id, note FROM cases WHERE note != ''"))
@@ -128,6 +131,9 @@ class Database(sqlite3.Connection):
     def patients(self) -> dict[int, str]:
         """The digest of each case's patient, where there is one."""
         return dict(self.execute("SELECT id, digest FROM patients"))
+
+    def has_patients(self) -> bool:
+        return bool(self.execute("SELECT 1 FROM patients").fetchone())
 
     def cases_of(self, key: str | None, number: int | None) -> list[int]:
         """Those of the patient who has this key, or this case."""

@@ -37,7 +37,7 @@ class Traits(NamedTuple):
     phase: float = nan  # an index into PHASES
     lesions: float = nan  # their number; NaN if they were not looked for
     lesion_ml: float = 0.0  # of all together
-    largest_mm: float = 0.0  # the longest axial diameter of the largest
+    largest_mm: float = 0.0  # the longest axial diameter among them
     lesion_contrast: float = 0.0  # their mean less the organ's
     lesion_mottle: float = 0.0  # the standard deviation within them
 
@@ -172,4 +172,5 @@ def _lesion_traits(case: Case, organ: Organ, mean: float) -> tuple[float, ...]:
     layers = filter(None, map(case.layer, groups))
     values = low + (high - low) * np.concatenate([layer.texture[layer.occupancy > threshold] for layer in layers])
     total = sum(lesion.result.volume_ml for lesion in found)
-    return len(found), total, found[0].diameter_mm, float(values.mean()) - mean, float(values.std())
+    longest_mm = max(lesion.diameter_mm for lesion in found)
+    return len(found), total, longest_mm, float(values.mean()) - mean, float(values.std())

@@ -7,9 +7,11 @@ import numpy as np
 _NEIGHBOURS = 5  # whose mean distance tells how unusual a case is
 _LEAST_FOR_A_PERCENTILE = 5  # cases
 _LEAST_FOR_A_SPREAD = 10
+_LEAST_FOR_A_FENCE = 3
 _OUTLYING = 3.5  # robust standard deviations
 _NEVER_FAR = 0.4  # however alike a library's cases are: two healthy people's organs differ by more
-_FAR = 0.8  # in a library too small to have a spread
+_NEVER_FAR_AMONG_FEW = 0.8  # in a library too small to have a spread
+_TIMES_USUAL = 1.5  # where a spread or a scale is lacking, what is far is at least this
 _MAD_TO_SD = 1.4826
 
 
@@ -55,8 +57,10 @@ def fence(isolations: np.ndarray, scaled: bool) -> float:
     ``scaled`` distances are those of the aspects, whose size means the same in every library.
     """
     known = isolations[~np.isnan(isolations)]
-    if len(known) < _LEAST_FOR_A_SPREAD:
-        return _FAR if scaled else np.inf
+    if len(known) < (_LEAST_FOR_A_FENCE if scaled else _LEAST_FOR_A_SPREAD):
+        return np.inf
     usual = np.median(known)
+    if len(known) < _LEAST_FOR_A_SPREAD:  # no one limit would do: healthy pancreases differ more than spleens
+        return float(max(_TIMES_USUAL * usual, _NEVER_FAR_AMONG_FEW))
     spread = _MAD_TO_SD * np.median(np.abs(known - usual))
-    return float(max(usual + _OUTLYING * spread, _NEVER_FAR if scaled else 1.5 * usual))
+    return float(max(usual + _OUTLYING * spread, _NEVER_FAR if scaled else _TIMES_USUAL * usual))

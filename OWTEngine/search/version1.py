@@ -28,7 +28,12 @@ def read_organ(
     unit = 0.5 + float(levels[:, _BRIGHTNESS].sum() / areas.sum()) / _BRIGHTNESS_WEIGHT
     clipped = not (in_hu and _SURE_MEANS[0] < unit < _SURE_MEANS[1])
     shown = areas[levels[:, -1] > 0.01] / areas.max()
-    ends = {"bottom": shown[0], "top": shown[-1]} if len(shown) else {}
-    cut = depth_of_cut(organ, volume_ml, [ends.get(side, 1) for side in cut_off])
+    ends = {"bottom": _at_the_end(shown), "top": _at_the_end(shown[::-1])}
+    cut = depth_of_cut(organ, volume_ml, [ends.get(side, 0) for side in cut_off])  # at a side, only the volume tells
     low, high = window
     return levels[:, _COLUMNS] * _WEIGHTS, Traits(volume_ml, cut, low + unit * (high - low), clipped)
+
+
+def _at_the_end(areas: np.ndarray) -> float:
+    """The first level's area is a mean over about one level, so the scan ends half a level before it."""
+    return float(np.clip(1.5 * areas[0] - 0.5 * areas[1], 0, 1)) if len(areas) > 1 else 1.0

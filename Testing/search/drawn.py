@@ -17,7 +17,7 @@ ACROSS = np.arange(-150, 150, STEP)
 LESION_PLACES = [(36, 0, -50), (-20, 0, -70), (0, 24, -20), (0, -24, -20)]
 
 
-def patient(size=1.0, fat=0, blood=140, lesions=0, spleen=1.0, view=(-110, 110), gallbladder=True, shift=0):
+def patient(size=1.0, fat=0, blood=140, lesions=0, spleen=1.0, view=(-110, 110), gallbladder=True, shift=0, aorta=None):
     """``blood`` is the portal vein's HU, which the other organs follow. ``view`` runs from foot to head."""
     z, y, x = np.meshgrid(np.arange(*view, STEP), ACROSS, ACROSS, indexing="ij", sparse=True)
     affine = np.diag([-STEP, -STEP, STEP, 1])
@@ -31,7 +31,7 @@ def patient(size=1.0, fat=0, blood=140, lesions=0, spleen=1.0, view=(-110, 110),
     organs = {
         "liver": (egg((0, 0, -45), np.multiply((70, 55, 65), size)), liver_hu - fat),
         "spleen": (egg((0, 40, 70), np.multiply((40, 28, 22), spleen)), 0.7 * blood + 14),
-        "aorta": (egg((0, 100, 0), (60, 11, 11)), blood),
+        "aorta": (egg((0, 100, 0), (60, 11, 11)), aorta or blood),
         "portal_vein": (egg((0, -90, 30), (9, 9, 35)), blood),
     }
     if gallbladder:

@@ -1,15 +1,18 @@
 """What a search finds and says, on drawn patients."""
 
 import json
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from OWTEngine import InputError
 from OWTEngine.cli import main
+from OWTEngine.search import traits, unusual
 from OWTEngine.search.map import make_maps
+from OWTEngine.search.pictures import contact_sheet
 from Testing.search.drawn import library_of, notes, patient
 
 SIZES = np.linspace(0.85, 1.15, 12)
@@ -48,6 +51,43 @@ def test_each_aspect_finds_its_own_likeness(ward):
 def test_by_default_disease_outweighs_size_and_phase(ward, organs):
     assert notes(ward.search(patient(fat=48), organs, 2)) == ["fatty", "fatty, unenhanced"]
     assert notes(ward.search(patient(lesions=3), organs, 1)) == ["Metastases of colon cancer"]
+
+
+def test_a_liver_that_lags_in_the_arterial_phase_is_not_taken_for_fatty(tmp_path):
+    library = library_of(tmp_path, {"healthy": patient(), "fatty": patient(fat=30)})
+    arterial = patient(blood=160, aorta=245, fat=20)
+    answer = library.answer(arterial, "liver", by="tissue")
+    assert (answer.phase, notes(answer.matches)) == ("arterial", ["healthy", "fatty"])
+
+
+def test_up_to_is_the_longest_lesion_and_not_the_bulkiest(monkeypatch):
+    case = patient(lesions=2)
+    liver = case.model.description.organs[0]
+    bulky, other = traits.lesions_within(case, liver)
+    monkeypatch.setattr(traits, "lesions_within", lambda *_: [bulky, replace(other, diameter_mm=43)])
+    assert traits.traits_of(case, liver).largest_mm == 43
+
+
+def test_a_small_library_measures_far_by_its_own_cases():
+    assert unusual.fence(np.array([0.9, 1.0, 1.1, 1.0, 1.2]), scaled=True) == 1.5  # as healthy pancreases are
+    assert unusual.fence(np.array([0.3, 0.4, 0.4]), scaled=True) == 0.8
+    assert unusual.fence(np.array([0.3, 0.3]), scaled=True) == np.inf
+
+
+def test_attenuation_is_never_placed_among_other_phases(ward):
+    (plain,) = ward.answer(patient(blood=40, shift=20), "liver").query
+    assert (plain.attenuation_percentile, plain.attenuation_among) == (None, "unenhanced")
+    (unknown,) = ward.answer(patient(aorta=165), "liver").query
+    assert "(all phases)" in unknown.percentiles
+
+
+def test_the_contact_sheet_says_that_nothing_is_near(ward, monkeypatch):
+    written = []
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, place, text, *more, **options: written.append(text))
+    query = patient(spleen=2.8)
+    contact_sheet(query, ward.answer(query, "spleen", 2))
+    assert "Nothing in the library is near" in written
+    assert sum(", far" in text for text in written) == 2
 
 
 def test_a_match_says_why_and_shows_its_largest_lesion(ward):
@@ -101,6 +141,8 @@ def test_an_unusual_organ_is_placed_in_the_library_and_nothing_is_near_it(ward, 
 def test_filters(ward, healthy):
     assert notes(ward.search(healthy, where="COLON metastas")) == ["Metastases of colon cancer"]
     assert not ward.search(healthy, where="%")
+    assert notes(ward.search(healthy, where="healthy 1")) == ["healthy 1"]  # not 10 or 11
+    assert not ward.search(healthy, where="cancer c")
     assert notes(ward.search(healthy, phase="unenhanced")) == ["unenhanced", "fatty, unenhanced"]
     assert {match.phase for match in ward.search(healthy, top=99, phase="same")} == {"portal venous"}
     assert notes(ward.search(healthy, phase="portal", where="fatty")) == ["fatty"]
@@ -111,6 +153,13 @@ def test_the_patients_other_scans_follow_the_rest(ward, healthy):
     assert [match.same_patient for match in matches] == [False, False, False, True, True]
     assert notes(matches)[3:] == ["healthy 5", "healthy 0"]
     assert not any(match.same_patient for match in ward.search(healthy, patient="another"))
+    assert any("no DICOM patient ID" in note for note in ward.answer(healthy).notes)
+    assert not any("no DICOM patient ID" in note for note in ward.answer(healthy, patient="another").notes)
+
+
+def test_a_note_that_is_not_text_is_refused(ward):
+    with pytest.raises(InputError, match="UTF-8"):
+        ward.set_notes({1: "bad \udcff byte"})
 
 
 @pytest.mark.parametrize(

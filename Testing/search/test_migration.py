@@ -3,11 +3,15 @@
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from OWTEngine import InputError, Library, index, open_case, rebuild
 from OWTEngine.inference.folder import describe
+from OWTEngine.organs import ORGANS
 from OWTEngine.search.question import what_it_lacks
+from OWTEngine.search.signature import FEATURES, LEVELS
+from OWTEngine.search.version1 import read_organ
 from Testing.released.relocate import VALUES, copy_stored
 from Testing.search.archive import other_model
 
@@ -59,6 +63,18 @@ def test_it_is_searched_by_the_tissue_that_its_tokens_hold(stored):
         assert old.aspects["shape"] == pytest.approx(match.aspects["shape"], abs=0.02)
         assert "tissue" in old.aspects
         assert [part.mean_hu for part in old.parts] == pytest.approx([part.mean_hu for part in match.parts], abs=4)
+
+
+@pytest.mark.parametrize(
+    ("side", "areas", "fragment"),
+    [("right", [0.2, 1, 0.9, 0.3], False), ("top", [0.4, 1, 0.96, 0.58], False), ("top", [0.1, 0.5, 0.9, 1], True)],
+)
+def test_a_liver_that_lost_only_an_edge_is_no_fragment(side, areas, fragment):
+    levels = np.zeros((LEVELS, FEATURES + 20), "<f4")
+    levels[6:10, 0] = areas
+    levels[:10, -1] = 1
+    _, traits = read_organ(ORGANS[0], levels.tobytes(), 1500, [side], (-125, 275), True)
+    assert traits.fragment == fragment
 
 
 @pytest.mark.parametrize("options", [{"organs": "gallbladder"}, {"by": "lesions"}, {"phase": "portal"}])
