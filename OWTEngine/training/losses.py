@@ -74,10 +74,10 @@ class PictureLoss(nn.Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)  # LPIPS holds dropout
 
-    def forward(self, picture: Tensor, target: Tensor) -> dict[str, Tensor]:
-        """Both are (batch, channels, D, H, W), from 0 to 1."""
+    def forward(self, picture: Tensor, target: Tensor, weights: Tensor | float = 1.0) -> dict[str, Tensor]:
+        """Both are (batch, channels, D, H, W), from 0 to 1. ``weights`` are the pixels' in the squared error."""
         with torch.autocast(picture.device.type, enabled=False):
-            losses = {"l2": (picture - target).square().mean()}
+            losses = {"l2": (weights * (picture - target).square()).mean()}
             if self.lpips is not None:
                 slices = (image.transpose(1, 2).flatten(0, 1) for image in (picture, target))
                 losses["lpips"] = self.weight * self.lpips(*slices, normalize=True).mean()

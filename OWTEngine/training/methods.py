@@ -103,11 +103,14 @@ class Paper(Method):
         self.network = _build(PaperOWT, preset, self.shape, len(preset.organs) + 1, text, self.context)
         self.loss = PictureLoss(preset.loss)
         self.guidance = preset.loss.attention
+        self.favour = preset.by_class(preset.loss.favour) if preset.loss.favour else None
 
     def forward(self, batch: Samples) -> dict[str, Tensor]:
         kept, target = group_target(batch)
         holistic = self.network.encoder(batch.image)
-        losses = self.loss(self.network.decode(self.network.collect(holistic), kept), target)
+        # L2 shares a doubtful pixel among the groups by their odds, and a weight on an organ's pixels multiplies its.
+        weights = target.new_tensor(self.favour)[batch.classes[:, None]] if self.favour else 1.0
+        losses = self.loss(self.network.decode(self.network.collect(holistic), kept), target, weights)
         if self.guidance:
             losses["attention"] = self.guidance * attention_loss(self.network, holistic, batch)
         return losses

@@ -247,6 +247,8 @@ def _faults(preset: Preset) -> Iterator[str]:
         yield 'loss.attention needs the backbone "conv"'
     if preset.loss.lpips and preset.method not in ("paper", "mae"):
         yield 'loss.lpips needs method "paper" or "mae"'
+    if preset.loss.favour and preset.method not in ("framed", "paper"):
+        yield 'loss.favour needs method "framed" or "paper"'
     if preset.augmentation.from_ct and preset.modality != "MR":
         yield 'augmentation.from_ct needs modality "MR"'
     if preset.compact:
@@ -260,7 +262,7 @@ def _faults(preset: Preset) -> Iterator[str]:
     if 0 < preset.data.slices < preset.data.slab or (preset.modality == "RGB" and preset.data.slices > 1):
         yield "data.slices must be at least data.slab, and 0 for pictures"
     unused = [key for key, value in asdict(preset.augmentation).items() if value and key not in _SLICE_AUGMENTATION]
-    unused += [key for key, value in (("patches", preset.patches), ("loss.favour", preset.loss.favour)) if value]
+    unused += ["patches"] if preset.patches else []
     if unused:
         yield f'only method "framed" takes {", ".join(unused)}'
     if schedule.optimizer == "muon" and preset.network.get("backbone") != "conv":
