@@ -108,7 +108,7 @@ class Paper(Method):
     def forward(self, batch: Samples) -> dict[str, Tensor]:
         kept, target = group_target(batch)
         holistic = self.network.encoder(batch.image)
-        # L2 shares a doubtful pixel among the groups by their odds, and a weight on an organ's pixels multiplies its.
+        # L2 shares a doubtful pixel among the groups by their odds, which these weights multiply.
         weights = target.new_tensor(self.favour)[batch.classes[:, None]] if self.favour else 1.0
         losses = self.loss(self.network.decode(self.network.collect(holistic), kept), target, weights)
         if self.guidance:

@@ -146,6 +146,8 @@ def mr(cache, data):
     for organ in ("liver", "spleen"):
         hits = [np.vectorize(patient)(bench.nearest(cases[p], organ, "shape")) == patient(p.name) for p in cases]
         yield f"MR: a T1 finds its patient's T2 first among {len(bench.numbers)}, {organ} (`shape`)", *counts(hits)
+        unseen = [hit for hit, path in zip(hits, cases, strict=True) if path.parent.name == "test"]
+        yield "The same, `mr_t1/test` queries alone", *counts(unseen)
 
 
 def _image(label_path):

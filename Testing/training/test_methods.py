@@ -126,6 +126,14 @@ def test_a_clip_folder_gives_its_text_embeddings(tmp_path):
     assert encodings.unique(dim=0).shape == (5, 512)
 
 
+def test_a_paper_model_weighs_a_favoured_organs_pixels():
+    method = METHODS["paper"](tiny("paper-2d", "loss.favour={spleen=4}"))
+    batch = random_batch((1, 1, 32, 32), [[1] * 5])
+    errors = (method.network.decode(method.network.encode(batch.image)) - batch.image).square()
+    expected = errors.mean() + 3 * (errors[:, 0] * (batch.classes == 3)).mean()
+    torch.testing.assert_close(method(batch)["l2"], expected)
+
+
 def test_a_favoured_organ_is_taught_at_lower_odds_than_it_is_drawn():
     plain, favoured = (METHODS["framed"](tiny("compact-ct", f"loss.favour={{liver={n}}}")) for n in (1, 3))
     favoured.load_state_dict(plain.state_dict())
