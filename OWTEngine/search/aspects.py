@@ -1,6 +1,6 @@
 """The ways in which two organs can be alike, and the distances by all but shape.
 
-Each is scaled so that 0 is the same organ, two healthy people's are about 0.5 apart, and a disease is 1 or more.
+Each is scaled so that 0 is the same organ, two healthy livers are about 0.5 apart, and a disease is 1 or more.
 """
 
 from collections.abc import Sequence
