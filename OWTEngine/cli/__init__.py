@@ -48,5 +48,6 @@ def run() -> NoReturn:
     """``main`` as a whole process. Imports make many objects and no garbage, and the search for it takes a while."""
     gc.set_threshold(50_000)
     status = main()
-    gc.freeze()  # or the exit would search it all once more
+    if "torch" not in sys.modules:  # whose compiler would report all that was not collected as leaked
+        gc.freeze()  # or the exit would search it all once more
     sys.exit(status)

@@ -59,7 +59,7 @@ def compare(arguments: Namespace) -> None:
         _print_tables(result)
         if page:
             print(line(f"Pictures: {page}"))
-        print_notes(note for note in result.notes if note != result.warning)
+        print_notes(result.other_notes)
     if result.warning:
         print(f"WARNING: {result.warning}", file=sys.stderr)
 

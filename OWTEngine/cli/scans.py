@@ -77,7 +77,7 @@ def demo(arguments: Namespace) -> None:
 def segment(arguments: Namespace) -> int:
     """Write organ masks and print each organ's volume."""
     from OWTEngine.inference import api
-    from OWTEngine.inference.probabilities import check_probabilities_path, save_probabilities
+    from OWTEngine.inference.probabilities import check_has_probabilities, check_probabilities_path, save_probabilities
     from OWTEngine.scans.colour_table import write_beside
     from OWTEngine.scans.formats import extension
     from OWTEngine.scans.write import EXTENSIONS, check_output, format_notes
@@ -110,6 +110,7 @@ def segment(arguments: Namespace) -> int:
     write_table = partial(write_measurements, [{"scan": about["scan"]} | row | origin | about for row in organs])
     with ExitStack() as both:  # neither file is replaced unless both can be
         if arguments.probabilities:
+            check_has_probabilities(case)
             check_probabilities_path(arguments.probabilities, result.mask.sources)
             both.enter_context(replacing([arguments.probabilities], arguments.overwrite))
         write_output(arguments, write_table if as_table else result.save, result.mask.sources)

@@ -25,6 +25,14 @@ def check_probabilities_path(path: Path, inputs: Iterable[Path]) -> None:
     check_not_input(path, inputs)
 
 
+def check_has_probabilities(case: Case) -> None:
+    if not case.model.codec.independent:
+        raise InputError(
+            f"The model {case.model.description.name} is one of the paper's, whose masks are thresholded brightness. "
+            "It has no probabilities: use `reconstruct` for its groups' pictures."
+        )
+
+
 def save_probabilities(case: Case, path: str | Path, organs: Names = None) -> None:
     """One volume for each group that ``segment`` reports for these ``organs``, in its order, from 0 to 1.
 
@@ -33,6 +41,7 @@ def save_probabilities(case: Case, path: str | Path, organs: Names = None) -> No
     from OWTEngine.scans.nifti import write_volumes
 
     check_probabilities_path(Path(path), case.tokens.sources)
+    check_has_probabilities(case)
     groups = masked_groups(case.model.description, organs)
     case.need_lesions(groups)
     grid = case.tokens.scan_grid

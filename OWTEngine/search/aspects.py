@@ -145,4 +145,4 @@ class TokenTable:
         return np.sqrt((squares[:, None] + squares - 2 * self._vectors[rows] @ self._vectors[rows].T).clip(0))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
-        return self._vectors[rows]
+        return self._vectors[rows] + self._centre  # a map shows several tables together

@@ -53,6 +53,7 @@ class Catalogue:
         self.state = database.state()
         self.numbers = np.array(database.encoded_by(model.hash), int)
         self.sample = np.unique(np.linspace(0, len(self.numbers) - 1, min(_SAMPLE, len(self.numbers))).astype(int))
+        self.holds_version_1 = False  # among the organs that have been read
         self._traits: dict[Organ, np.ndarray] = {}
         self._tables: dict[Key, tuple[np.ndarray, Table]] = {}
         self._pairs: dict[Key, np.ndarray] = {}
@@ -142,6 +143,7 @@ class Catalogue:
             else:
                 levels[index], traits[index] = self._read_old(number, organ, own_levels)
                 old.append(index)
+                self.holds_version_1 = True
         rows = np.searchsorted(self.numbers, numbers)
         self._traits[organ] = columns = np.full((len(Traits._fields), len(self.numbers)), np.nan, np.float32)
         columns[:, rows] = traits[: len(rows)].T

@@ -47,13 +47,20 @@ class Files:
                 shutil.copyfile(description.folder / name, scratch / name)
             shutil.rmtree(folder, ignore_errors=True)
 
+    def set_aside(self, model: str) -> Path | None:
+        """Copy a model to where it outlasts the library's use of it. None if it is damaged."""
+        if not self._has_model(model):
+            return None
+        kept = self._folder / "replaced-models" / model[:_DIGITS]
+        return shutil.copytree(self._model_folder(model), kept, dirs_exist_ok=True)
+
     def tokens(self, number: int, model: str) -> Tokens:
         try:
             return load_tokens(self._token_file(number, model))
         except InputError as error:
             raise InputError(
                 f"The library {self._folder} cannot read the tokens of case {number}. "
-                "Mend them with `index LIBRARY --rebuild`, or remove the case."
+                "Mend them with `index LIBRARY --rebuild`, adding --model if the model is your own, or remove the case."
             ) from error
 
     def has_tokens(self, number: int, model: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from OWTEngine.errors import InputError
 from OWTEngine.inference.case import Case, ModelLike
+from OWTEngine.inference.folder import find_by_hash
 from OWTEngine.inference.model import Model, load_model
 from OWTEngine.organs import BACKGROUND
 from OWTEngine.scans.find import Source, find_scans
@@ -143,8 +144,17 @@ def rebuild(
     """
     store = Store(library)
     report = Report()
-    for name in [modality.lower() for modality in store.models()] if model is None else [model]:
-        _move_to(_scan_model(name), store, report, progress, cancelled)
+    held = store.models()
+    for name in [modality.lower() for modality in held] if model is None else [model]:
+        new = _scan_model(name)
+        modality = new.description.modality
+        if held and modality not in held:
+            raise InputError(f"The library {library} holds no {modality} scans. Give a model for {' or '.join(held)}.")
+        own = model is None and not find_by_hash(held[modality])
+        kept = store.files.set_aside(held[modality]) if own else None  # the library's copy may be the only one
+        _move_to(new, store, report, progress, cancelled)
+        if kept and store.models()[modality] != held[modality]:
+            report.notes.append(f"The bundled model has replaced your own. To go back: --rebuild --model {kept}")
     store.tidy()
     return report
 

@@ -172,7 +172,6 @@ class Library:
             itself = catalogue.known[case]
             patient = patient or (case.scan.visit.patient if case.scan else None)
             own = np.isin(numbers, database.cases_of(patient, itself))
-            ungrouped = not (patient or own.any()) and database.has_patients()
             matching = Matching(catalogue, case, organs, aspects, own | (numbers == itself))
 
             listed = numbers != itself
@@ -184,8 +183,13 @@ class Library:
             order = matching.order(farthest, whole)
             rows = [row for kind in (~own, own) for row in order[(listed & kind)[order]][:top]]
             matches = [matching.match(row, _checked_entry(database, int(numbers[row]), case)) for row in rows]
+            grouping = None
+            if patient and catalogue.holds_version_1:
+                grouping = "version 0.1.0 stored no patient IDs, which `index LIBRARY --rebuild` adds"
+            elif not (patient or own.any()) and database.has_patients():
+                grouping = "the query has no DICOM patient ID"
             standings = tuple(map(matching.standing, matching.organs))
-        notes = remarks(case, standings, [] if farthest else matches, matching.aspects, aspects, ungrouped)
+        notes = remarks(case, standings, [] if farthest else matches, matching.aspects, aspects, grouping)
         outdated = what_it_lacks(self.store.folder, model)
         return Answer(matches, standings, matching.aspects, case_phase(case), notes, outdated)
 

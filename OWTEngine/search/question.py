@@ -19,8 +19,10 @@ SAME = "same"  # as a phase: the query's
 class OutdatedLibrary(InputError):
     """The library's model lacks something that today's bundled model has."""
 
-    def __init__(self, library: Path, what: str) -> None:
+    def __init__(self, library: Path, model: Description, what: str) -> None:
         self.lack = f"The library {library} was built with a model that has no {what}."
+        if not find_by_hash(model.hash):
+            self.lack += f" That is your own model, {model.name}, which a rebuild replaces with the bundled one."
         super().__init__(f"{self.lack} `index LIBRARY --rebuild` moves it to today's model, and keeps its notes.")
 
 
@@ -69,7 +71,7 @@ def choose_phase(phase: str, query: Case) -> str:
     if text == SAME:
         if own := case_phase(query):
             return own
-        raise InputError(f"This scan's contrast phase cannot be told. Name one: {', '.join(PHASES)}.")
+        raise InputError("This scan's contrast phase cannot be told. Search without that filter.")
     if text and (name := next((name for name in PHASES if text in (name, *name.split())), None)):
         return name
     raise InputError(f"There is no phase {phase!r}. Choose from: {', '.join(PHASES)}, {SAME}.")
@@ -82,7 +84,7 @@ def check_up_to_date(
 
     def need(what: str, has: Callable[[Description], object]) -> None:
         if not has(model) and has(describe(model.modality.lower())):
-            raise OutdatedLibrary(library, what)
+            raise OutdatedLibrary(library, model, what)
 
     for name in organs.split(",") if isinstance(organs, str) else organs:
         need(name.strip().replace("_", " "), lambda one, name=name: _knows(one, name))  # type: ignore[misc]
@@ -97,7 +99,7 @@ def what_it_lacks(library: Path, model: Description) -> OutdatedLibrary | None:
     today = describe(model.modality.lower())
     own = {group.name for group in model.groups}
     lacking = [group.title for group in today.groups if group.name not in own]
-    return OutdatedLibrary(library, ", ".join(lacking)) if lacking and find_by_hash(model.hash) else None
+    return OutdatedLibrary(library, model, ", ".join(lacking)) if lacking and find_by_hash(model.hash) else None
 
 
 def _knows(model: Description, names: str) -> bool:

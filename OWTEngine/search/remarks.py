@@ -14,11 +14,11 @@ def remarks(
     nearest: Sequence[Match],
     used: Sequence[str],
     asked: Sequence[str],
-    ungrouped: bool,
+    grouping: str | None,
 ) -> tuple[str, ...]:
     """``used`` are the aspects that were compared, and ``asked`` those that were named.
 
-    ``ungrouped`` is true if the library knows its patients, but not the query's.
+    ``grouping`` says why the patient's other scans may not be set apart.
     """
     # A vein's branches are too uncertain for a difference to be news, unless they are what was asked for.
     vessels = {organ.name for organ in query.model.description.organs if organ.facts.family == VESSELS}
@@ -27,17 +27,19 @@ def remarks(
     others = [match for match in nearest if not match.same_patient]
     if others and not any(match.near for match in others):
         notes.append("No listed case is near. These are only the least unlike.")
-    if ungrouped:
-        notes.append("The query has no DICOM patient ID, so other scans of its patient count as other people's.")
+    if grouping:
+        notes.append(f"Other scans of this patient may count as other people's: {grouping}.")
     for own in standings:
         if own.cut_off:
             how = "It is compared by what is in view" if own.fragment else "It counts as whole"
+            if own.fragment and TOKENS in used:
+                how = "The distance between tokens does not allow for that, so search by shape"
             notes.append(f"The query's {own.title} is cut off ({', '.join(own.cut_off)}). {how}.")
     if unused := [aspect for aspect in asked if aspect not in used]:
         notes.append(f"These organs could not be compared by {' or '.join(unused)}.")
     model = query.model.description
     if has_plain_tokens(model) and not asked and TOKENS not in used:
-        notes.append("The library is too old for the distance between tokens, which `index LIBRARY --rebuild` adds.")
+        notes.append("The library is too old for the distance between tokens. Rebuild it with its --model.")
     if any(own.lesions is not None for own in standings):
         notes.append(f"Lesions are candidates, and a case with none found may have some. {model.lesion_notice}".strip())
     return tuple(notes)

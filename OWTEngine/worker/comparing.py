@@ -63,6 +63,7 @@ class Comparing:
             "dates": [one.visit.date for one in (comparison.before, comparison.after)],
             "result": comparison.as_json(),
             "warning": comparison.warning,
+            "other_notes": comparison.other_notes,
             "rows": self._rows(),
             "totals": wording.totals(comparison),
             "window": other.case.tokens.window,

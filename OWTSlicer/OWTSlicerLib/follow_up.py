@@ -159,7 +159,8 @@ class FollowUp:
         window = self.reply["window"]
         if display and self.reply["same_scale"] and not generated:
             window = (display.GetWindowLevelMin(), display.GetWindowLevelMax())
-        mark = ("ANOTHER PERSON?" if self.reply["warning"] else "OTHER VISIT") + f"\n{nodes.GENERATED}" * generated
+        stranger = self.reply["result"]["same_person"] is False
+        mark = ("ANOTHER PERSON?" if stranger else "OTHER VISIT") + f"\n{nodes.GENERATED}" * generated
         node = nodes.volume(_OTHER, f"{self.other_name} (aligned by OWT)", mark, affine, window)
         if isinstance(image, np.ndarray):
             slicer.util.updateVolumeFromArray(node, image)

@@ -69,7 +69,7 @@ class OpenMatch:
 
 
 def _match_node(found: Found, reply: dict[str, Any], scan_display: Any) -> Any:
-    name = mark = f"ANOTHER CASE (#{found['id']})"
+    name = mark = f"ANOTHER {'SCAN OF THIS PATIENT' if found['same_patient'] else 'CASE'} (#{found['id']})"
     window = reply["window"]
     if reply["generated"]:
         mark = f"{name}\n{nodes.GENERATED}"

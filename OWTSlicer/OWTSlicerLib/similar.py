@@ -166,18 +166,18 @@ class Similar:
         file = file_of(volume.node)
         number = yield from jobs.worker.call("keep", library=library, path=file, patient=_patient_of(volume.node))
         corrections = "with" if self._current.takes_outlines else "without"
-        self.status = f"This scan is case #{number} of the library, {corrections} your corrections."
+        self.status = f"This scan is case #{number} of the library, {corrections} any corrections."
 
     def _rebuild(self, library: str) -> Steps[None]:
         self.indexing.doing = "Rebuilding"
         self.status = ""
         report = yield from self.indexing.worker.call("rebuild", library=library)
         self.failures = report["failures"]
-        self.notes = report["notes"]
         if self.failures:
-            self.status = f"{len(self.failures)} cases could not be encoded again, so the library keeps its old model."
+            self.status = f"Cases that could not be encoded: {len(self.failures)}. The library keeps its old model."
         else:
             self._use(library, f"Rebuilt. Cases in the library: {report['count']}.")
+        self.notes = report["notes"]
 
     def _search(self, library: str, wanted: Sequence[str], top: int) -> Steps[None]:
         current = self._current

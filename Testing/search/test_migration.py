@@ -92,6 +92,23 @@ def test_a_rebuild_is_suggested_for_an_earlier_bundled_model_and_not_for_the_use
     assert what_it_lacks(stored, describe(stored / "model")) is what_it_lacks(stored, describe("ct")) is None
 
 
+def test_a_users_own_model_outlasts_a_move_to_the_bundled_one(stored):
+    library = Library(stored / "library")
+    library.remove([2, 3, 4, 5])
+    with pytest.raises(InputError, match="holds no MR"):
+        rebuild(stored / "library", "mr")
+    (note,) = rebuild(stored / "library").notes
+    assert library.model("CT").description.hash == describe("ct").hash
+    assert not rebuild(stored / "library", note.partition("--model ")[2]).failures
+    assert library.model("CT").description.hash == describe(stored / "model").hash
+
+
+def test_it_says_that_it_cannot_set_a_patients_scans_apart(stored):
+    library = Library(stored / "library")
+    notes = library.answer(library.open(1, with_scan=False), "liver", patient="key").notes
+    assert any("no patient IDs" in note and "--rebuild" in note for note in notes)
+
+
 def test_rebuild_moves_it_to_another_model(stored):
     library = Library(stored / "library")
     entries = library.entries()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from OWTEngine import Blend, InputError, Library, index, load_model, segment
+from OWTEngine import Blend, InputError, Library, Scan, index, load_model, save_probabilities, segment
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import describe
 from OWTEngine.inference.layers import Layer
@@ -96,3 +96,34 @@ def test_the_distance_is_l2_between_the_groups_with_the_background_for_all(tmp_p
     assert [match.distance for match in library.search(case(0, 0))] == pytest.approx([20, 4 * 85**0.5, 40], abs=1e-3)
     assert library.answer(case(0, 0), by="shape").aspects == ("shape",)
     assert [organ.name for organ in make_maps(library)[0].organs][:2] == ["background", "liver"]
+    with library.catalogue(model) as catalogue:  # on one map, groups lie as far apart as their tokens do
+        points = [catalogue.table(group, "tokens")[1].points(np.arange(3)) for group in description.groups[:2]]
+    assert np.linalg.norm(points[0] - points[1], axis=1) == pytest.approx([28, 4, 8], abs=1e-3)
+
+
+def with_background(liver, rest, scan=None):
+    """A CT case whose liver draws the first picture, and whose background the second."""
+    case = drawing(liver)
+    pictures = {"liver": liver, "background": rest}
+    case.model.codec.decode = lambda groups: [Layer(GRID.whole, *[sum(map(pictures.get, groups)).astype("f4")] * 2)]
+    groups = {"background": TokenGroup(GRID.whole, np.zeros(1), 1), **case.tokens.groups}
+    return Case(case.model, replace(case.tokens, groups=groups, window=(-125, 400)), scan)
+
+
+def test_fat_round_an_organ_is_not_taken_for_the_end_of_the_scan():
+    fat = np.zeros(GRID.shape)
+    fat[:, 8:56, 4:56] = 0.045  # -100 HU
+    case = with_background(0.4 * BALL, fat * ~BALL)
+    assert not case.result(case.groups[1]).cuts
+
+
+def test_bone_that_is_drawn_too_dark_is_in_no_indirect_mask():
+    bone = np.zeros(GRID.shape)
+    bone[:, 20:44, 40:60] = 1
+    case = with_background(0.4 * BALL, 0.7 * bone, Scan((525 * (0.4 * BALL + bone) - 125).astype("f4"), GRID.affine))
+    np.testing.assert_array_equal(case.mask(case.groups[1:], "indirect").voxels, BALL)
+
+
+def test_brightness_is_not_written_as_probabilities(tmp_path):
+    with pytest.raises(InputError, match="no probabilities"):
+        save_probabilities(drawing(0.4 * BALL), tmp_path / "p.nii")

@@ -68,8 +68,8 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     expected = answer.matches
     assert [match.entry.name for match in expected] == ["near.nii.gz", "far.nii.gz"]
     for row, match in zip(cells(section.table), expected, strict=True):
-        assert row[1].endswith(match.entry.name) and row[2] == f"{match.distance:.3f}"
-        assert (row[3].split(), row[4]) == (match.why.replace(", ", " ").split(), "<i>cirrhosis</i> & more")
+        assert row[3] == f"#{match.entry.id} {match.entry.name}\n<i>cirrhosis</i> & more"
+        assert (row[1], row[2].split()) == (f"{match.distance:.3f}", match.why.replace(", ", " ").split())
     assert section.found.query.text == f"This liver: {answer.query[0].why}."
     thumbnail = section.table.cellWidget(0, 0).grab().toImage()
     assert thumbnail.pixelColor(3, 20).red() == 0 < thumbnail.pixelColor(28, thumbnail.height() // 2).red() < 200
@@ -92,7 +92,7 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     assert section.note.text == "<i>cirrhosis</i> & more"
     section.note.text = "Steatosis"
     user.click(section.save_note)
-    assert cells(section.table)[1][4] == library.entry(expected[1].entry.id).note == "Steatosis"
+    assert cells(section.table)[1][3].splitlines()[1] == library.entry(expected[1].entry.id).note == "Steatosis"
 
     assert "MODEL-GENERATED" in mark("OWTBlend")
     areas = []
@@ -104,7 +104,7 @@ def test_find_open_blend_and_a_moved_file(user, volume, abdomen, archive, tmp_pa
     assert scene.WriteToMRB(str(tmp_path / "scene.mrb"))
     (scans / "near.nii.gz").rename(tmp_path / "elsewhere.nii.gz")
     user.click(section.find)
-    assert "(moved)" in cells(section.table)[0][1]
+    assert "(moved)" in cells(section.table)[0][3]
     user.click_row(section.table, 0, 2)
     assert "MODEL-GENERATED" in mark("OWTMatch") and "moved" in section.status.text
     assert np.count_nonzero(pixels("OWTMatch")) > 5000
@@ -130,7 +130,7 @@ def test_with_every_organ_ticked_a_case_that_lacks_one_is_found_and_opens(user, 
     user.click(section.choose, tmp_path / "library")
     user.click(user.panel.groups.all)
     user.click(section.find)
-    assert "lacks" in cells(section.table)[0][2] and "spleen" in section.table.item(0, 2).toolTip()
+    assert "lacks" in cells(section.table)[0][1] and "spleen" in section.table.item(0, 1).toolTip()
     user.click_row(section.table, 0)
     assert mark("OWTMatch") == "ANOTHER CASE (#1)"
 
@@ -151,8 +151,10 @@ def test_aspects_filters_and_the_patients_own_scans(user, volume, archive, tmp_p
     user.click(section.aspects["shape"])
     user.click(section.find)
     assert section.status.text == "Nearest cases: spleen, by tissue."
-    assert [row[1][:2] for table in (section.table, section.found.own_table) for row in cells(table)] == ["#2", "#1"]
+    assert [row[3][:2] for table in (section.table, section.found.own_table) for row in cells(table)] == ["#2", "#1"]
     assert section.table.rowCount == 1
+    user.click_row(section.found.own_table, 0)
+    assert mark("OWTMatch") == "ANOTHER SCAN OF THIS PATIENT (#1)"
 
     section.where.text = "earlier"
     user.click(section.find)
@@ -171,5 +173,6 @@ def test_an_old_library_says_what_it_lacks_and_is_rebuilt(user, volume, tmp_path
     user.click(section.find)
     assert "has no stomach" in section.outdated.text and not user.panel.error.text
     user.click(section.rebuild)
-    assert section.status.text == "Rebuilt. Cases in the library: 1." and not section.rebuild.visible
+    assert section.status.text.startswith("Rebuilt. Cases in the library: 1.") and not section.rebuild.visible
+    assert "has replaced your own" in section.status.text
     assert Library(stored / "library").model("CT").description.lesions

@@ -57,12 +57,17 @@ class Comparison:
 
     @property
     def warning(self) -> str | None:
-        """That these are two people. It is also the first of the notes."""
-        return self._identity[1] if self.same_person is False else None
+        """That these are two people, or given in the wrong order. The notes start with the same."""
+        return " ".join(self._warnings) or None
+
+    @property
+    def other_notes(self) -> list[str]:
+        return [note for note in self.notes if note not in self._warnings]
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(filter(None, [self._identity[1], *self._on_scans(), *self._on_verdicts()])))
+        notes = [*self._warnings, self._identity[1], *self._on_scans(), *self._on_verdicts()]
+        return tuple(dict.fromkeys(filter(None, notes)))
 
     def alignment(self, organ: str) -> Alignment:
         """The organ's own, or if one scan lacks it, that of the nearest organ that both show."""
@@ -84,6 +89,18 @@ class Comparison:
             "burden": [asdict(row) for row in self.burden],
             "notes": self.notes,
         }
+
+    @cached_property
+    def _warnings(self) -> list[str]:
+        first = self.before.visit.date
+        second = self.after.visit.date
+        warnings = [self._identity[1] or ""] if self.same_person is False else []
+        if first and second and second < first:
+            warnings.append(
+                f"The scan given as the earlier one is dated {first}, after the other's {second}, so every change "
+                "reads backwards. Swap them."
+            )
+        return warnings
 
     @cached_property
     def _identity(self) -> tuple[bool | None, str | None]:
@@ -112,9 +129,13 @@ class Comparison:
             later = second.get(name, [])
             pair = self.pairs.get(name)
             if pair and pair.comparable and all(group in one.lesion_groups for one in timepoints.values()):
-                sides = Side(pair.before, earlier, self.before.values_at), Side(pair.after, later, self.after.values_at)
+                plain = self.conditions.unenhanced
+                sides = (
+                    Side(pair.before, earlier, self.before.values_at, plain),
+                    Side(pair.after, later, self.after.values_at, plain),
+                )
                 for row in lesion_changes(*sides, pair.alignment.scaled, self.limits):
-                    yield _across_phases(row) if self.conditions.same_phase is False else row
+                    yield row if self.conditions.same_phase else _across_phases(row, self.conditions.same_phase is None)
                 continue
             matrix = self.alignment(name).scaled
             blind = [which for which, one in timepoints.items() if group not in one.lesion_groups]
@@ -123,10 +144,6 @@ class Comparison:
             yield from (replace(described(name, [], [one], matrix), remark=remark) for one in later)
 
     def _on_scans(self) -> Iterator[str]:
-        first = self.before.visit.date
-        second = self.after.visit.date
-        if first and second and second < first:
-            yield f"The scan given as the earlier one is dated {first}, after the other's {second}. Swap them."
         for which, one, other in (("Earlier", self.before, self.after), ("Later", self.after, self.before)):
             for note in one.case.notes:
                 yield note if note in other.case.notes else f"{which} scan: {note}"
@@ -172,11 +189,11 @@ def _by_organ(timepoint: Timepoint, group: Organ) -> dict[str, list[Shape]]:
     return lesions
 
 
-def _across_phases(row: LesionChange) -> LesionChange:
+def _across_phases(row: LesionChange, unsure: bool) -> LesionChange:
     """A lesion that is plain in one phase may be smaller in another, or invisible."""
     if not row.status:
         return row
-    remark = "; ".join(filter(None, [row.remark, "the contrast phases differ"]))
+    remark = "; ".join(filter(None, [row.remark, "the contrast phases " + ("may differ" if unsure else "differ")]))
     return replace(row, status=None, before_ml=row.before_ml or None, after_ml=row.after_ml or None, remark=remark)
 
 

@@ -63,6 +63,7 @@ class Side:
     organ: Shape
     lesions: Sequence[Shape]
     values_at: Callable[[np.ndarray], np.ndarray]  # the scan's, at RAS points
+    unenhanced: bool = False
 
     @cached_property
     def healthy(self) -> np.ndarray:
@@ -163,6 +164,8 @@ def _why_not_absent(lesion: Shape, own: Side, other: Side, to_other: np.ndarray,
     ring = lesion.centre + outward * (ball_mm(lesion.volume_ml) / 2 + _RING_MM)
     ring = ring[lesion.filled(ring) < 0.5]
     here = _contrast(own, core, ring)
+    if own.unenhanced and here > 0:
+        return "without contrast, a tumour can be unseen until treatment or bleeding makes it bright"
     there = (_contrast(other, moved(core, to_other) + shift, moved(ring, to_other) + shift) for shift in _SHIFTS)
     if any(np.sign(here) * contrast >= _VISIBLE * abs(here) for contrast in there):
         return f"the {which} scan shows something like it there, which the model did not outline"

@@ -17,6 +17,7 @@ from OWTEngine.studies.follow_up.tracking import TRACKED, tracked_percent
 
 _LEAST_COMMON = 0.1  # of the organ that either scan shows
 _LEAST_ADRIFT = 0.3  # of an adult's organ, where the scans share neither its top nor its bottom: any two slivers fit
+_VEINS = ("portal_vein", "inferior_vena_cava")  # outlined as far as contrast has filled them
 _FILLING = ("stomach", "gallbladder")
 _BORNE_OUT = 0.3  # of a change in volume: so much must show in the organ's overall size, or it lies in one place only
 _BEYOND_DOUBT = 2  # times the limit: a change so large counts wherever it lies
@@ -107,10 +108,12 @@ def organ_change(
             later = earlier * (1 + tracked / 100)
             limit = limits.volume(name, conditions, 0, 0)
     in_one_place = limit is not None and not registered and _in_one_place(pair, percent, limit)
+    by_phase = name in _VEINS and conditions.modality == "CT" and not conditions.same_phase
     remarks = {
         "the later volume is from registration of the scans": registered,
         "the outlines differ in one place only, so check them": in_one_place,
         "the part that both scans show": pair.partial,
+        "its outline depends on the contrast phase": by_phase,
         "it fills and empties": name in _FILLING,
         "no limit was measured": limit is None,
     }
@@ -119,7 +122,7 @@ def organ_change(
         round(earlier, 1),
         round(later, 1),
         round(percent, 1) + 0.0,  # never -0.0
-        changed=None if limit is None or in_one_place else abs(round(percent, 1)) > limit,
+        changed=None if limit is None or in_one_place or by_phase else abs(round(percent, 1)) > limit,
         limit_percent=limit,
         partial=pair.partial,
         remark="; ".join(remark for remark, holds in remarks.items() if holds),

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from OWTEngine.inference.api import segment
 from OWTEngine.inference.case import Case
-from OWTEngine.inference.phase import PHASE_ORGANS, UNENHANCED, contrast_phase
+from OWTEngine.inference.phase import PHASE_ORGANS, UNENHANCED
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.visit import Visit
 from OWTEngine.studies.follow_up.shapes import Shape
@@ -24,6 +24,7 @@ class Timepoint:
         """Those that were looked for."""
         found = segment(case, [group.name for group in (*model.organs, *self.lesion_groups)])
         self.results = found.results
+        self.phase = found.contrast_phase
         self.rows = {row.organ: row for row in found.measurements}
         grid = case.tokens.grid
         self.axes = grid.steps / grid.spacing[:, None]
@@ -34,10 +35,6 @@ class Timepoint:
     def means(self) -> dict[str, float]:
         """Each organ's mean, where it has a true one."""
         return {name: mean for name in self.organs if (mean := self.rows[name].mean_intensity) is not None}
-
-    @property
-    def phase(self) -> str | None:
-        return contrast_phase(self.means) if self.model.modality == "CT" else None
 
     @property
     def enhanced(self) -> bool | None:

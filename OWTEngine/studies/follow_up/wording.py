@@ -63,7 +63,9 @@ def lesion_brief(number: int, row: LesionChange) -> list[str]:
 
 def totals(comparison: Comparison) -> list[str]:
     """What is said of all lesions together."""
-    if not comparison.lesions and (comparison.before.lesion_groups or comparison.after.lesion_groups):
+    if not (comparison.before.lesion_groups or comparison.after.lesion_groups):
+        return ["Lesions were not looked for."]
+    if not comparison.lesions:
         return ["The model outlined no lesion candidate, which does not mean that there is no lesion."]
     return list(map(_total, comparison.burden))
 

@@ -86,7 +86,7 @@ class Following:
                 self.table.item(number, column).setFont(bold)
         controls.fit(self.table)
         controls.say(self.totals, "\n".join(reply["totals"]))
-        controls.say(self.notes, "\n".join(note for note in reply["result"]["notes"] if note != reply["warning"]))
+        controls.say(self.notes, "\n".join(reply["other_notes"]))
 
     def _choose(self, index: int) -> None:
         self._chosen = self._others[index]

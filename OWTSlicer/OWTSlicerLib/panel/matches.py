@@ -9,7 +9,7 @@ import qt
 from OWTSlicerLib.match import Found
 from OWTSlicerLib.panel import controls
 
-_TITLES = ["", "Case", "Distance", "Why", "Note"]
+_TITLES = ["", "Distance", "Why", "Case and note"]
 _THUMBNAIL = 64
 _MOST_ORGANS = 3  # of the query, the largest first; the tooltip has them all
 
@@ -47,14 +47,14 @@ def _fill(table: Any, matches: Sequence[Found]) -> None:
         picture.setAttribute(qt.Qt.WA_TransparentForMouseEvents)
         table.setCellWidget(number, 0, picture)
         table.item(number, 0).setToolTip("Model-generated. Click to open the case beside the scan.")
-        table.item(number, 2).setToolTip("".join(map(controls.tooltip, _about_the_distance(match))))
-        table.item(number, 3).setToolTip("".join(controls.tooltip(_why(part)) for part in match["organs"]))
+        table.item(number, 1).setToolTip("".join(map(controls.tooltip, _about_the_distance(match))))
+        table.item(number, 2).setToolTip("".join(controls.tooltip(_why(part)) for part in match["organs"]))
     controls.fit(table)
 
 
 def _cells(match: Found) -> list[str]:
     name = controls.printable(match["name"])
-    case = f"#{match['id']}{' (moved)' * match['missing']}\n{name}"
+    case = f"#{match['id']}{' (moved)' * match['missing']} {name}\n{match['note']}".strip()
     distance = [f"{match['distance']:.3f}"]
     if not match["near"]:
         distance.append("far")
@@ -63,7 +63,7 @@ def _cells(match: Found) -> list[str]:
     if match["lacks"]:
         distance.append(f"lacks {len(match['lacks'])}")
     why = match["why"].replace(", ", "\n").replace(" up to", "\nup to")
-    return ["", case, "\n".join(distance), why, match["note"]]
+    return ["", "\n".join(distance), why, case]
 
 
 def _about_the_distance(match: Found) -> list[str]:

@@ -13,6 +13,7 @@ from OWTEngine.cli import main
 from OWTEngine.inference.case import Case
 from OWTEngine.inference.folder import bundled_names, describe
 from OWTEngine.inference.runtime import Graphs
+from OWTEngine.studies.follow_up import wording
 from OWTEngine.studies.follow_up.comparison import Comparison
 from OWTEngine.studies.follow_up.conditions import Conditions
 from OWTEngine.studies.follow_up.limits import Limits, limits_of
@@ -54,7 +55,7 @@ def test_the_command_on_two_dicom_visits(scan, tmp_path, capsys):
     assert liver["change_percent"] == pytest.approx(100 * (liver["after_ml"] / liver["before_ml"] - 1), abs=0.1)
     assert {row["status"] for row in result["lesions"]} <= {"new", "gone", "grown", "shrunk", "stable"}
     assert result["same_person"] is False and "two different people" in result["notes"][0]
-    assert printed.err.startswith("WARNING") and any("Swap them" in note for note in result["notes"])
+    assert printed.err.startswith("WARNING") and "Swap them" in printed.err and "Swap them" in result["notes"][1]
 
     files = {path.suffix: path.read_text("utf-8-sig") for path in (tmp_path / "out").iterdir()}
     assert json.loads(files[".json"]) == result
@@ -134,6 +135,19 @@ def test_limits_are_those_of_the_bundled_models_alone():
         assert set(limits.volume_percent["alike"]) == set(limits.volume_percent["unlike"]) == measured
         assert set(limits.lesion_mm) == {group.name for group in model.lesions}
         assert limits_of(replace(model, hash="fine-tuned")) == Limits()
+
+
+def test_it_says_when_lesions_were_not_looked_for(scan):
+    case = OWTEngine.open_case(scan, background=False, lesions=False)
+    assert wording.totals(OWTEngine.compare(case, case)) == ["Lesions were not looked for."]
+
+
+@needs_data
+def test_two_phases_of_one_visit_give_no_verdict_on_a_tumour_or_a_vein():
+    scans = (DATA / f"unlabelled/hcc011_{phase}_image.nii.gz" for phase in ("arterial_late", "venous"))
+    comparison = OWTEngine.compare(*scans)
+    assert comparison.lesions and not any(row.status for row in comparison.lesions) and not comparison.burden
+    assert by_organ(comparison)["portal_vein"].changed is None
 
 
 def test_a_ct_with_an_mr_has_no_attenuation(timepoint):

@@ -1,5 +1,7 @@
 """Pairing and status, on masks alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,13 @@ def test_each_course_gets_its_status(error):
     total = burden("liver_lesions", rows, LIMITS)
     assert total.after_ml == pytest.approx(sum(row.after_ml for row in rows)) and total.status == "stable"
     assert burden("liver_lesions", rows[1:2] + rows[3:], LIMITS).status == "grown"
+
+
+def test_without_contrast_a_bright_candidate_is_not_new_but_a_dark_one_is():
+    earlier, dark = (replace(one, unenhanced=True) for one in (side(FIRST, []), side(SECOND, [ball(0, 26)])))
+    bright = replace(dark, values_at=lambda points: 220 - dark.values_at(points))
+    statuses = [lesion_changes(earlier, later, SECOND.matrix, LIMITS)[0].status for later in (dark, bright)]
+    assert statuses == ["new", None]
 
 
 def test_merged_and_split_lesions_are_one_row():
