@@ -116,9 +116,13 @@ def described(organ: str, first: Sequence[Shape], second: Sequence[Shape], matri
 
 
 def burden(group: str, rows: Sequence[LesionChange], limits: Limits) -> Burden | None:
-    """Of the rows that have a status. Its limit is the sum of theirs, since one scan's masks all err one way."""
+    """Of the rows that have a status, if they hold most of the group.
+
+    Its limit is the sum of theirs, since one scan's masks all err one way.
+    """
     volumes = [(row.before_ml or 0, row.after_ml or 0) for row in rows if row.group == group and row.status]
-    if not volumes or group not in limits.lesion_mm:
+    all_ml = sum(max(row.before_ml or 0, row.after_ml or 0) for row in rows if row.group == group)
+    if sum(map(max, volumes)) <= all_ml / 2 or group not in limits.lesion_mm:
         return None
     before_ml, after_ml = (round(sum(side), 2) for side in zip(*volumes, strict=True))
     limit_ml = 0.0

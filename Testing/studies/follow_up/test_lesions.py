@@ -43,6 +43,7 @@ def test_each_course_gets_its_status(error):
     total = burden("liver_lesions", rows, LIMITS)
     assert total.after_ml == pytest.approx(sum(row.after_ml for row in rows)) and total.status == "stable"
     assert burden("liver_lesions", rows[1:2] + rows[3:], LIMITS).status == "grown"
+    assert burden("liver_lesions", [replace(rows[1], status=None), rows[4]], LIMITS) is None  # most was not compared
 
 
 def test_without_contrast_a_bright_candidate_is_not_new_but_a_dark_one_is():
