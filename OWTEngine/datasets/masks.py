@@ -93,6 +93,8 @@ def _of_label_map(
 ) -> Iterator[tuple[str, Field | None]]:
     label_map = read_label_map(path)
     place = Placer(label_map.grid, scan, path, cropped=True)
+    if sorted(label_map.grid.shape) != sorted(scan.grid.shape):
+        notes.append(f"{path.name} has another size than the scan. Check that it was drawn on this one.")
     filled = bounding_box(label_map.voxels) or (slice(0, 1),) * 3
     voxels = label_map.voxels[filled]
     values = values_in(voxels)

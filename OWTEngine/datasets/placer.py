@@ -12,7 +12,6 @@ from OWTEngine.scans.resample import resample
 from OWTEngine.scans.scan import Box, Grid, Scan, bounding_box
 
 _SLACK = 0.1  # voxels by which two grids may differ through rounding
-_OVERHANG_MM = 20  # by which a cropped mask may pass the scan's edge, as after a margin was added
 
 
 class Placer:
@@ -54,13 +53,12 @@ class Placer:
 
 
 def _fits(own: Grid, image: Grid, cropped: bool) -> bool:
-    """Whether a grid with the scan's voxels lies as a mask of it would. Another scan's may share them by chance."""
+    """Whether a grid with the scan's voxels lies as a mask of it would: one of the scan's size is not shifted."""
     covered = np.array([side.stop - side.start for side in image.box_round(own)])
     size = np.ptp(image.to_index(own.corners(0.5)), axis=0).round()  # along the scan's axes
     if np.array_equal(size, image.shape):
         return np.array_equal(covered, size)
-    overhang_mm = (np.minimum(size, image.shape) - covered) * image.spacing  # none where one holds the other
-    return cropped and bool(covered.all() and overhang_mm.max() <= _OVERHANG_MM)
+    return cropped and bool(covered.all())
 
 
 def _elsewhere(own: Grid, image: Grid, path: Path) -> InputError:

@@ -47,10 +47,9 @@ class Files:
                 shutil.copyfile(description.folder / name, scratch / name)
             shutil.rmtree(folder, ignore_errors=True)
 
-    def set_aside(self, model: str) -> Path | None:
-        """Copy a model to where it outlasts the library's use of it. None if it is damaged."""
-        if not self._has_model(model):
-            return None
+    def set_aside(self, model: str) -> Path:
+        """Copy a model to where it outlasts the library's use of it."""
+        self.model(model)  # refuses a damaged one
         kept = self._folder / "replaced-models" / model[:_DIGITS]
         return shutil.copytree(self._model_folder(model), kept, dirs_exist_ok=True)
 

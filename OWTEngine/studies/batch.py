@@ -29,6 +29,7 @@ from OWTEngine.studies.folder import (
     current_records,
     load_failures,
     measure_edits,
+    passed_over,
     store_failures,
     warnings_of,
     write_tables,
@@ -165,7 +166,7 @@ class _Run:
             self.batch.lesions = [row for each in lesions for row in each]
         if self._judged:
             self.batch.notes.append(f"These have a verdict, and keep their earlier masks: {', '.join(self._judged)}.")
-        self.batch.notes += warnings_of(rows) + unmeasured
+        self.batch.notes += warnings_of(rows) + unmeasured + passed_over(self._folder, records)
         self.batch.notes += write_tables(self._folder, list(records.values()), self._overwrite)
         self._store_failures(records.values())
         if own:  # one colour table serves all the masks

@@ -29,13 +29,23 @@ def is_batch(folder: Path) -> bool:
 
 
 def current_records(folder: Path) -> dict[str, Record]:
-    """Each scan's mask, by name. Of several formats, one that was edited or judged counts, and else the newest."""
-    records = mask_records(folder)
-    current = {record.name: record for record in records}
-    for record in sorted(records, key=Record.is_edited):
-        if record.verdict or record.is_edited():
-            current[record.name] = record
+    """Each scan's mask, by name. Of several formats, the most worked-on counts, or else the newest."""
+    current = {record.name: record for record in sorted(mask_records(folder), key=_work_on)}
     return dict(sorted(current.items()))
+
+
+def passed_over(folder: Path, current: Mapping[str, Record]) -> list[str]:
+    """A note on each mask that was edited or judged, but does not count."""
+    return [
+        f"The tables describe {counts.path.name}, and not {record.path.name}, which you also edited or judged. "
+        "Move the one that should not count out of the folder."
+        for record in mask_records(folder)
+        if any(_work_on(record)) and (counts := current.get(record.name, record)).path != record.path
+    ]
+
+
+def _work_on(record: Record) -> tuple[bool, bool]:
+    return record.is_edited(), bool(record.verdict)
 
 
 def measure_edits(records: Iterable[Record]) -> list[str]:

@@ -10,7 +10,14 @@ from OWTEngine.organs import Organ
 from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import write_mask
 from OWTEngine.studies.concerns import concerns_of, gravity
-from OWTEngine.studies.folder import current_records, load_failures, measure_edits, store_edit, write_tables
+from OWTEngine.studies.folder import (
+    current_records,
+    load_failures,
+    measure_edits,
+    passed_over,
+    store_edit,
+    write_tables,
+)
 from OWTEngine.studies.records import ACCEPTED, REJECTED, Record
 from OWTEngine.studies.tables import Row
 
@@ -49,6 +56,7 @@ class Review:
         jumps = {name: record.jump for name, record in records.items()}
         self._concerns = concerns_of({name: record.rows for name, record in records.items()}, jumps)
         self.notes = measure_edits(records.values())  # what the user should know about the last call
+        self.notes += passed_over(self.folder, records)
         self.notes += write_tables(self.folder, list(records.values()))
 
     def entries(self) -> list[Entry]:

@@ -117,15 +117,17 @@ def test_every_other_slice_of_its_own_series_may_be_drawn(tmp_path, ending):
 
 
 @pytest.mark.parametrize(
-    ("first", "slices", "fits"), [(1, 30, False), (20, 29, False), (4, 10, True), (22, 10, True), (-9, 50, True)]
+    ("first", "slices", "fits"), [(1, 30, False), (20, 29, True), (4, 10, True), (22, 10, True), (-9, 50, True)]
 )
-def test_a_mask_may_be_cropped_or_larger_but_not_shifted(tmp_path, first, slices, fits):
+def test_a_mask_of_another_size_is_noted_and_a_shifted_one_is_refused(tmp_path, first, slices, fits):
     scan = Scan(np.zeros((30, 8, 8), np.int16), np.diag([2.0, 2, 5, 1]))
     affine = scan.affine.copy()
     affine[2, 3] = 5 * first
     path = save(Scan(np.ones((slices, 8, 8), np.uint8), affine), tmp_path / "a.nii")
     if fits:
-        assert read_mask(path, scan).labels.voxels.any((1, 2)).sum() == min(first + slices, 30) - max(first, 0)
+        mask = read_mask(path, scan)
+        assert any("another size" in note for note in mask.notes)
+        assert mask.labels.voxels.any((1, 2)).sum() == min(first + slices, 30) - max(first, 0)
     else:
         with pytest.raises(InputError, match="another grid"):
             read_mask(path, scan)

@@ -93,7 +93,7 @@ def test_files_without_a_preamble(tmp_path):
 def test_the_list_of_series_hides_short_names_that_are_joined(tmp_path):
     write_series(noise(), tmp_path, name="a{k}", PatientName="Li^Wei", SeriesDescription="LiWei", **SERIES)
     write_series(noise(seed=1), tmp_path, name="b{k}", SeriesNumber=5)
-    refusal(tmp_path, r"2 series: 2 \(CT, \*\*, axial")
+    refusal(tmp_path, r"2 series: 2 \(CT, \*, axial")
 
 
 def test_several_series_are_listed_and_chosen(tmp_path):

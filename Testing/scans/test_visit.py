@@ -58,6 +58,11 @@ def test_each_part_of_a_name_is_taken_out(text, name, patient_id):
         ("LuNg venous", "Ng^Lu", "venous"),
         ("Head scan", "Head^An", "scan"),
         *((f"{spelt} 5 mm", "Müller^Zoë", "5 mm") for spelt in ("MUELLER", "MullerZoe", "Mu\u0308ller", "MÜLLER")),
+        ("CTKIM WLI liweixyz", "Kim^Li^Wei", "CT xyz"),
+        ("García José", "GARCIA^JOSE", ""),
+        ("Lukasz Walesa", "Wałęsa^Łukasz", ""),
+        ("Müller Weiß Soren", "Mueller-Weiss^Søren", ""),
+        ("김철수CT", "김^철수", "CT"),
         ("王伟CT", "王^伟", "CT"),
     ],
 )
@@ -65,8 +70,18 @@ def test_a_name_is_found_however_it_was_typed(text, name, rest):
     assert without_patient(text, name, "") == rest
 
 
-def test_a_short_part_of_an_id_spoils_no_other_number():
-    assert without_patient("120 kV 12", "", "AB-12") == "120 kV"
+@pytest.mark.parametrize(
+    ("text", "name", "patient_id"),
+    [
+        ("Leber lesion arteriell", "Le^Si", ""),
+        ("Thoracoabdominal month3", "Ho^Mon", ""),
+        ("LIVER Angio MRCP", "Li^An^^Mr", ""),
+        ("CT 0.75 mm", "", "CT-2024-75"),
+        ("120 kV 0.12 mm", "", "12"),
+    ],
+)
+def test_a_short_name_spoils_no_other_word(text, name, patient_id):
+    assert without_patient(text, name, patient_id) == text
 
 
 def test_placeholder_dates_are_passed_over():

@@ -103,6 +103,12 @@ def test_a_users_own_model_outlasts_a_move_to_the_bundled_one(stored):
     assert library.model("CT").description.hash == describe(stored / "model").hash
 
 
+def test_a_damaged_copy_of_the_users_model_is_not_replaced_unasked(stored):
+    next((stored / "library/models").rglob("*.onnx")).write_bytes(b"")
+    with pytest.raises(InputError, match="--model if the model is your own"):
+        rebuild(stored / "library")
+
+
 def test_it_says_that_it_cannot_set_a_patients_scans_apart(stored):
     library = Library(stored / "library")
     notes = library.answer(library.open(1, with_scan=False), "liver", patient="key").notes

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from OWTEngine import InputError, read_scan, segment_many
+from OWTEngine.scans.write import write_mask
 from OWTEngine.studies import review as reviewing
 from OWTEngine.studies.concerns import concerns_of, gravity, jump_of
 from OWTEngine.studies.labels import labels_for, labels_stamp
@@ -39,6 +40,22 @@ def cut_liver(labels):
     voxels = labels.voxels.copy()
     voxels[:8][voxels[:8] == 1] = 0
     return replace(labels, voxels=voxels), round((voxels == 1).sum() * labels.grid.voxel_ml, 1)
+
+
+def test_an_edit_in_a_second_format_does_not_supersede_an_accepted_correction(tmp_path):
+    scan, out = save(phantom()[0], tmp_path / "p.nii"), tmp_path / "out"
+    segment_many([scan], out, model=MODEL)
+    review = Review(out)
+    whole = review.read("p")[1].labels
+    labels, volume = cut_liver(review.read("p")[1].labels)
+    review.save_mask("p", labels)
+    review.judge("p", "accepted")
+    segment_many([scan], out, model=MODEL, extension=".nrrd")
+    whole.voxels[whole.voxels == 2] = 0
+    write_mask(whole, out / "p_organs.nrrd", review.entry("p").organs)
+    assert any("not p_organs.nrrd" in note for note in Review(out).notes)
+    liver = read_table(out / "measurements.csv")["p", "liver"]
+    assert (float(liver["volume_ml"]), liver["verdict"]) == (volume, "accepted")
 
 
 @pytest.mark.parametrize("extension", [".nii.gz", ".seg.nrrd", ".dcm", ".rtstruct.dcm"])
