@@ -21,7 +21,7 @@ def random_batch(shape, kept, known=(1, 1, 1, 1, 1)):
 
 
 def test_the_loss_is_equation_5_on_the_kept_groups_pixels():
-    method = METHODS["paper"](tiny("paper-4slice", "loss.lpips=1")).train()
+    method = METHODS["paper"](tiny("paper-4slice", "loss.lpips=1", "loss.favour={}")).train()
     batch = random_batch((1, 4, 32, 32), [[0, 1, 0, 1, 0]])
     losses = method(batch)
     picture = method.network.decode(method.network.encode(batch.image)[:, [1, 3]]).detach().numpy()[0, 0]

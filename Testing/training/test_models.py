@@ -69,8 +69,7 @@ def dice(one, other):
 def test_it_segments_every_phantom_organ(name, trained):
     measured = {tag: values[-1] for tag, values in curves(trained(name)).items() if tag.startswith("held-out Dice/")}
     assert len(measured) >= 4
-    # Four slices share their tokens, and learn the pancreas last. Another seed or CPU ends it anywhere from 44 to 89.
-    assert min(measured.values()) > (40 if name == "paper-4slice" else 50), measured
+    assert min(measured.values()) > 50, measured
 
 
 @pytest.mark.parametrize("name", [name for name in CHANGES if name not in SEGMENTERS])

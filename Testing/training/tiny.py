@@ -44,8 +44,11 @@ CHANGES = {
     "compact-mr": _COMPACT,
     "fine-tune": ["schedule.steps=40", "schedule.rate_factor=1", "schedule.full_rate_cases=0"],
     "paper-2d": _PAPER,
-    # Four slices share its tokens, so L2 comes to the small organs later: after 350 steps the pancreas has Dice 0.
-    "paper-4slice": [*_PAPER, "data.slices=4", "schedule.batch=4", "schedule.steps=1000"],
+    # Four slices share its tokens, so plain L2 comes to the small organs late, and at a time that varies with the seed.
+    "paper-4slice": [
+        *_PAPER, "data.slices=4", "schedule.batch=4", "schedule.steps=1000", "schedule.clip=0.05",
+        "loss.favour={kidneys=2, spleen=2, pancreas=3}",
+    ],
     "paper-small": [
         *_SLICES, "data.slices=4", "data.context=1", "network.conv_widths=[12, 16]", "network.width=16",
         "network.decoder_blocks=1", "loss.attention=0.1", "schedule.steps=150", "schedule.learning_rate=0.02",
