@@ -28,9 +28,9 @@ from OWTEngine.search.signature import FEATURES, LEVELS, STEPS, WIDTH, Signature
 _SLIDES = np.arange(-LEVELS, LEVELS + 1) * STEPS // 3  # in steps: a third of the lattice each way
 _COARSE_SLIDES = _SLIDES[1::STEPS]  # enough for stored fragments, which a whole query lists last
 _SHORT_SLIDES = np.array([-2, 0, 2])  # the loss of a tip moves the centre by no more
-_NO_SLIDE = np.zeros(1, int)
 _TYPICAL = 0.7  # distance between two people's organs
 _SHARE_FLOOR = 0.1  # a slide should fit over much of the query, but a tip that shows little must still find its place
+_BLOCK = 128  # cases that are transposed together, within the processor's cache
 _TINY = 1e-9  # keeps 0 / 0 away where two organs have no level in common
 
 
@@ -46,21 +46,25 @@ class ShapeTable:
         order = np.argsort(kinds, kind="stable")
         self._places = np.argsort(order)  # of each case in the stack
         self._all = _Stack(levels[order])
+        vars(self._all).update({name: _by_columns(factor) for name, factor in vars(self._all).items()})
         ends = np.searchsorted(kinds[order], range(4)).tolist()
         self._kinds = [self._all.take(slice(*run)) for run in pairwise(ends)]
 
     def distances(self, query: Signature) -> np.ndarray:
         """To each case. Whole organs meet centre to centre."""
         if query.fragment:
-            return _at_best_slide(self._all, query.steps, _SLIDES)[self._places]
-        slides = (_SHORT_SLIDES if _is_cut(query.steps) else _NO_SLIDE, _SHORT_SLIDES, _COARSE_SLIDES)
-        parts = [_at_best_slide(stack, query.steps, own) for stack, own in zip(self._kinds, slides, strict=True)]
+            return _at_best_slide(self._all, _slid(query.steps, _SLIDES))[self._places]
+        slid = _slid(query.steps, np.concatenate([_SHORT_SLIDES, _COARSE_SLIDES]))
+        short = slid.take(slice(len(_SHORT_SLIDES)))
+        coarse = slid.take(slice(len(_SHORT_SLIDES), None))
+        centred = short if _is_cut(query.steps) else short.take(_SHORT_SLIDES == 0)
+        parts = list(map(_at_best_slide, self._kinds, (centred, short, coarse)))
         return np.concatenate(parts)[self._places]
 
     def pairs(self, rows: np.ndarray) -> np.ndarray:
         """Between each two of these whole organs."""
         some = self._all.take(self._places[rows])
-        return _distance(*_square_and_share(some, some))
+        return _distance(*_square_and_share(some, some)).T
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """These whole organs as vectors whose plain L2 distances are close to the table's, for a map."""
@@ -91,30 +95,38 @@ class _Stack:
         return some
 
 
+def _by_columns(factor: np.ndarray) -> np.ndarray:
+    """With each level's values for all cases side by side in memory, which halves the time of a query."""
+    laid = np.empty_like(factor, order="F")
+    for first in range(0, len(factor), _BLOCK):
+        laid[first : first + _BLOCK] = factor[first : first + _BLOCK]
+    return laid
+
+
 def _is_cut(levels: np.ndarray) -> np.ndarray:
     """For (..., levels, WIDTH): whether the scan ends within the organ, at the head or the foot."""
     return levels[..., -1].min(-1) < 1
 
 
-def _at_best_slide(stored: _Stack, steps: np.ndarray, slides: np.ndarray) -> np.ndarray:
+def _at_best_slide(stored: _Stack, query: _Stack) -> np.ndarray:
     if not len(stored.seen):
         return np.empty(0, np.float32)
-    square, share = _square_and_share(stored, _slid(steps, slides))
-    if len(slides) == 1:
-        return _distance(square[:, 0], share[:, 0])
-    best = (np.arange(len(square)), (square / (share + _SHARE_FLOOR)).argmin(1))
+    square, share = _square_and_share(stored, query)
+    if len(square) == 1:
+        return _distance(square[0], share[0])
+    best = ((square / (share + _SHARE_FLOOR)).argmin(0), np.arange(len(stored.seen)))
     return _distance(square[best], share[best])
 
 
 def _square_and_share(stored: _Stack, query: _Stack) -> tuple[np.ndarray, np.ndarray]:
-    """The formula above. Each term has a row for each stored organ, and a column for each slide of the query."""
-    shown = stored.seen @ query.energy.T
-    lengths = shown + stored.energy @ query.seen.T + _TINY
+    """The formula above. Each term has a row for each slide of the query, and a column for each stored organ."""
+    shown = query.energy @ stored.seen.T
+    lengths = shown + query.seen @ stored.energy.T + _TINY
     filled = np.flatnonzero(query.size.any(0))  # reading the stored features is most of the time, so skip empty levels
     columns = slice(WIDTH * filled[0], WIDTH * (filled[-1] + 1)) if len(filled) else slice(0)
-    apart = lengths - 2 * (stored.features[:, columns] @ query.features[:, columns].T)
+    apart = lengths - 2 * (query.features[:, columns] @ stored.features[:, columns].T)
     square = 2 * (apart + _lean(stored, query) + _TINY) / lengths
-    return square, shown / (query.energy.sum(1) + _TINY)
+    return square, shown / (query.energy.sum(1, keepdims=True) + _TINY)
 
 
 def _distance(square: np.ndarray, share: np.ndarray) -> np.ndarray:
@@ -123,11 +135,11 @@ def _distance(square: np.ndarray, share: np.ndarray) -> np.ndarray:
 
 def _lean(stored: _Stack, query: _Stack) -> np.ndarray:
     """With weights v and differences d of the centres, the least sum is sum(v * |d|^2) - |sum(v * d)|^2 / sum(v)."""
-    weights = stored.size @ query.size.T + _TINY
-    lean = stored.spread @ query.size.T + stored.size @ query.spread.T
+    weights = query.size @ stored.size.T + _TINY
+    lean = query.size @ stored.spread.T + query.spread @ stored.size.T
     for theirs, ours in ((stored.row_moment, query.row_moment), (stored.column_moment, query.column_moment)):
-        shift = theirs @ query.size.T - stored.size @ ours.T
-        lean -= 2 * (theirs @ ours.T) + np.square(shift) / weights
+        shift = query.size @ theirs.T - ours @ stored.size.T
+        lean -= 2 * (ours @ theirs.T) + np.square(shift) / weights
     return lean
 
 

@@ -15,6 +15,7 @@ from OWTEngine.scans.resample import resample
 
 ROWS = {
     "dice": "Dice of the group's thresholded reconstruction",
+    "volume": "That mask's volume, % of the label's",
     "kept": "The organ's brightness with all groups, % of the scan's",
     "dropped": "The same, with its group dropped",
     "found": "The same, in the part of it that the model found",
@@ -39,6 +40,7 @@ def measure(model, labelled):
         found = truth & (masks == organ.label)
         yield [
             100 * dice(masks == organ.label, truth),
+            100 * np.count_nonzero(masks == organ.label) / np.count_nonzero(truth),
             100 * whole[truth].sum() / scan[truth].sum(),
             100 * rest[truth].sum() / scan[truth].sum(),
             100 * rest[found].sum() / scan[found].sum(),
