@@ -38,7 +38,6 @@ type ModelLike = str | Path | Model | None
 _Fields = Mapping[Organ, Field]  # on the model's grid; a mask is where its field passes the threshold
 
 _DECODING_NOISE = 0.08  # of the window: a reconstruction's ripples in empty space stay below this
-_BLURRED_NOISE = 0.02  # the same for a paper model, which draws no skin: its body must end where the fat does
 _SPECK_VOXELS = 8  # of the model's: decoding and resampling can break so much off a lesion's rim
 _WINDOW_END = 0.02  # of the window: a decoded value this near either end may have been clipped
 _MOST_CLIPPED = 0.02  # of an organ's voxels. So much gas would move its mean by 18 HU
@@ -77,7 +76,8 @@ class Case:
             return View([self.tokens.scan_grid, grid], self.scan, slack_mm=pixel_mm)
         if BACKGROUND in self.tokens.groups:
             low, high = self.tokens.window
-            noise = _DECODING_NOISE if self.model.codec.independent else _BLURRED_NOISE
+            # A paper model draws no skin, so all that it does draw must count as body, the fat too.
+            noise = _DECODING_NOISE if self.model.codec.independent else self.model.description.thresholds["draw"]
             blank = low + noise * (high - low)
             return View([self.tokens.scan_grid, grid], self.picture(self.groups, grid), blank, pixel_mm)
         margin = round(MARGIN_MM / pixel_mm)  # by which the model's grid is wider than the body
@@ -232,7 +232,7 @@ class Case:
         def field_of(organ: Organ) -> Field | None:
             if not organ.label or not (own := self._cleaned(organ) if usual else self._occupancy(organ)):
                 return None
-            field = own.values if method == "direct" else self._missing(organ, own.box) * self._reach(organ)
+            field = own.values if method == "direct" else self._missing(organ, own.box)
             return Field(own.box, field if usual else self._without_islands(field, organ, threshold))
 
         return each_in_threads(field_of, organs)
@@ -272,14 +272,6 @@ class Case:
         inside = field > threshold
         return field * (main_part(inside, self.tokens.grid.spacing, organ.single) == inside)
 
-    def _reach(self, organ: Organ) -> np.ndarray | bool:
-        """Where an indirect mask may lie. A paper model's frame is the whole scan, and it draws bone too dark."""
-        if self.model.codec.independent:
-            return True
-        cleaned = self._cleaned(organ)
-        assert cleaned
-        return grown(grown(cleaned.values > self.model.description.thresholds["direct"]))
-
     def _missing(self, organ: Organ, box: Box) -> np.ndarray:
         """The paper's indirect mask: the scan, less the reconstruction of all other groups."""
         if self.scan is None:
@@ -289,7 +281,11 @@ class Case:
         grid = tokens.grid.crop(box)
         description = self.model.description
         others = self.picture([description.groups[0], *description.organs], grid, without=[organ], sharp=False)
-        return resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
+        missing = resample(self.scan, grid, SHARP, tokens.window) - (others.voxels - low) / (high - low)
+        # A paper model's frame is the whole scan, and it draws bone too dark. So only what is near the organ counts.
+        if not self.model.codec.independent and (direct := self._cleaned(organ)):
+            missing *= grown(grown(direct.values > description.thresholds["direct"]))
+        return missing
 
     def layers(self, groups: Sequence[Organ], without: Collection[Organ] = (), sharp: bool = False) -> list[Layer]:
         """What ``picture`` composes."""

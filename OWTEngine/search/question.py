@@ -19,10 +19,10 @@ SAME = "same"  # as a phase: the query's
 class OutdatedLibrary(InputError):
     """The library's model lacks something that today's bundled model has."""
 
-    def __init__(self, library: Path, model: Description, what: str) -> None:
+    def __init__(self, library: Path, what: str, own_model: Description | None = None) -> None:
         self.lack = f"The library {library} was built with a model that has no {what}."
-        if not find_by_hash(model.hash):
-            self.lack += f" That is your own model, {model.name}, which a rebuild replaces with the bundled one."
+        if own_model:
+            self.lack += f" That is your own model, {own_model.name}, which a rebuild replaces with the bundled one."
         super().__init__(f"{self.lack} `index LIBRARY --rebuild` moves it to today's model, and keeps its notes.")
 
 
@@ -84,7 +84,7 @@ def check_up_to_date(
 
     def need(what: str, has: Callable[[Description], object]) -> None:
         if not has(model) and has(describe(model.modality.lower())):
-            raise OutdatedLibrary(library, model, what)
+            raise OutdatedLibrary(library, what, None if find_by_hash(model.hash) else model)
 
     for name in organs.split(",") if isinstance(organs, str) else organs:
         need(name.strip().replace("_", " "), lambda one, name=name: _knows(one, name))  # type: ignore[misc]
@@ -99,7 +99,7 @@ def what_it_lacks(library: Path, model: Description) -> OutdatedLibrary | None:
     today = describe(model.modality.lower())
     own = {group.name for group in model.groups}
     lacking = [group.title for group in today.groups if group.name not in own]
-    return OutdatedLibrary(library, model, ", ".join(lacking)) if lacking and find_by_hash(model.hash) else None
+    return OutdatedLibrary(library, ", ".join(lacking)) if lacking and find_by_hash(model.hash) else None
 
 
 def _knows(model: Description, names: str) -> bool:

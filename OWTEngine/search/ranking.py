@@ -18,6 +18,7 @@ If either organ is cut off, the query slides from head to foot to where ``square
 Each square is multiplied out, so that every sum, for all cases and slides at once, is a matrix product.
 """
 
+from collections.abc import Callable
 from copy import copy
 from itertools import pairwise
 
@@ -45,8 +46,7 @@ class ShapeTable:
         kinds = np.where(fragments, 2, _is_cut(levels))
         order = np.argsort(kinds, kind="stable")
         self._places = np.argsort(order)  # of each case in the stack
-        self._all = _Stack(levels[order])
-        vars(self._all).update({name: _by_columns(factor) for name, factor in vars(self._all).items()})
+        self._all = _Stack(levels[order]).map(_by_columns)
         ends = np.searchsorted(kinds[order], range(4)).tolist()
         self._kinds = [self._all.take(slice(*run)) for run in pairwise(ends)]
 
@@ -90,9 +90,12 @@ class _Stack:
         self.spread = self.size * np.square(centres).sum(-1)  # seen * |f| * |c|^2
 
     def take(self, rows: np.ndarray | slice) -> "_Stack":
-        some = copy(self)
-        vars(some).update({name: factor[rows] for name, factor in vars(self).items()})
-        return some
+        return self.map(lambda factor: factor[rows])
+
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "_Stack":
+        changed = copy(self)
+        vars(changed).update({name: change(factor) for name, factor in vars(self).items()})
+        return changed
 
 
 def _by_columns(factor: np.ndarray) -> np.ndarray:

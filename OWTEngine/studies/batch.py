@@ -26,10 +26,9 @@ from OWTEngine.scans.write import EXTENSIONS, format_notes
 from OWTEngine.studies.concerns import jump_of
 from OWTEngine.studies.folder import (
     TABLE,
-    current_records,
+    choose_records,
     load_failures,
     measure_edits,
-    passed_over,
     store_failures,
     warnings_of,
     write_tables,
@@ -148,7 +147,8 @@ class _Run:
 
     def tabulate(self) -> None:
         """Measure edited masks, write the tables with this run's scans last, and fill in the batch's rows and notes."""
-        if not (records := current_records(self._folder)):
+        records, passed_over = choose_records(self._folder)
+        if not records:
             return
         own = {source: self._finished[source] for source in self._stamps if source in self._finished}
         for source, made in own.items():
@@ -166,7 +166,7 @@ class _Run:
             self.batch.lesions = [row for each in lesions for row in each]
         if self._judged:
             self.batch.notes.append(f"These have a verdict, and keep their earlier masks: {', '.join(self._judged)}.")
-        self.batch.notes += warnings_of(rows) + unmeasured + passed_over(self._folder, records)
+        self.batch.notes += warnings_of(rows) + unmeasured + passed_over
         self.batch.notes += write_tables(self._folder, list(records.values()), self._overwrite)
         self._store_failures(records.values())
         if own:  # one colour table serves all the masks

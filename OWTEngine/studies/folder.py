@@ -29,19 +29,24 @@ def is_batch(folder: Path) -> bool:
 
 
 def current_records(folder: Path) -> dict[str, Record]:
-    """Each scan's mask, by name. Of several formats, the most worked-on counts, or else the newest."""
-    current = {record.name: record for record in sorted(mask_records(folder), key=_work_on)}
-    return dict(sorted(current.items()))
+    """Each scan's mask, by name."""
+    return choose_records(folder)[0]
 
 
-def passed_over(folder: Path, current: Mapping[str, Record]) -> list[str]:
-    """A note on each mask that was edited or judged, but does not count."""
-    return [
-        f"The tables describe {counts.path.name}, and not {record.path.name}, which you also edited or judged. "
-        "Move the one that should not count out of the folder."
-        for record in mask_records(folder)
-        if any(_work_on(record)) and (counts := current.get(record.name, record)).path != record.path
+def choose_records(folder: Path) -> tuple[dict[str, Record], list[str]]:
+    """Each scan's mask by name, and a note on each that was edited or judged but does not count.
+
+    Of several formats, the most worked-on counts, or else the newest.
+    """
+    records = mask_records(folder)
+    current = {record.name: record for record in sorted(records, key=_work_on)}
+    passed_over = [
+        f"The tables describe {current[record.name].path.name}, and not {record.path.name}, which you also edited or "
+        "judged. Move the one that should not count out of the folder."
+        for record in records
+        if record is not current[record.name] and any(_work_on(record))
     ]
+    return dict(sorted(current.items())), passed_over
 
 
 def _work_on(record: Record) -> tuple[bool, bool]:

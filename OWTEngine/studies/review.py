@@ -11,10 +11,10 @@ from OWTEngine.scans.scan import Scan
 from OWTEngine.scans.write import write_mask
 from OWTEngine.studies.concerns import concerns_of, gravity
 from OWTEngine.studies.folder import (
+    choose_records,
     current_records,
     load_failures,
     measure_edits,
-    passed_over,
     store_edit,
     write_tables,
 )
@@ -46,7 +46,7 @@ class Review:
     def __init__(self, folder: str | Path) -> None:
         """Measures the masks that were edited elsewhere, and brings the tables up to date."""
         self.folder = Path(folder)
-        records = current_records(self.folder)
+        records, passed_over = choose_records(self.folder)
         if not records:
             raise InputError(
                 f"{folder} holds no batch. Give the folder that `OWTEngine segment SCANS -o FOLDER` wrote, "
@@ -56,7 +56,7 @@ class Review:
         jumps = {name: record.jump for name, record in records.items()}
         self._concerns = concerns_of({name: record.rows for name, record in records.items()}, jumps)
         self.notes = measure_edits(records.values())  # what the user should know about the last call
-        self.notes += passed_over(self.folder, records)
+        self.notes += passed_over
         self.notes += write_tables(self.folder, list(records.values()))
 
     def entries(self) -> list[Entry]:
